@@ -1,0 +1,240 @@
+"""The chain: one recorded run as plain data, which is all that the stepper knows of it.
+
+A chain passes `json.dumps(chain, allow_nan=False)`. Whatever repeats (sites, rules, module calls,
+value summaries) stands once in a table and is named by its index there, so that a step costs a few
+dozen bytes. A key that is not required is left out when it would be empty, zero or false.
+"""
+
+import math
+from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+Number: TypeAlias = float | int | bool | Literal["nan", "inf", "-inf"]
+"""JSON has no NaN and no infinity, so they travel as words. See `number`."""
+
+FEW_VALUES = 24
+"""An array of at most this many elements is shown in full."""
+
+THUMBNAIL_SIDE = 16
+"""A larger one is shown as a heat map of at most this many rows and columns."""
+
+
+def number(x: float) -> Number:
+    """Return `x` in the form that a chain holds: six significant digits, or a word if not finite."""
+    if isinstance(x, int):
+        return x
+    if math.isnan(x):
+        return "nan"
+    if math.isinf(x):
+        return "inf" if x > 0 else "-inf"
+    return float(f"{x:.6g}")
+
+
+class Thumbnail(TypedDict):
+    """A heat map, one signed byte a cell, row by row, in base64.
+
+    -126 to 126 stand for `-scale` to `scale`; -128 is NaN, and -127 and 127 are the infinities.
+    """
+
+    rows: int
+    columns: int
+    scale: float
+    cells: str
+    caption: NotRequired[str]  # which part of the array this is, such as "[0, 0]"
+
+
+class Summary(TypedDict):
+    """What is kept of an array. The statistics are absent if it is empty or was never seen."""
+
+    shape: list[int]
+    dtype: str  # "float32"
+    device: str  # "cpu", "cuda" or "sim"; the stepper labels "sim" as simulated
+    min: NotRequired[Number]  # min and max are of the finite elements
+    max: NotRequired[Number]
+    norm: NotRequired[Number]  # the 2-norm, taken in float64
+    nans: NotRequired[int]
+    infs: NotRequired[int]
+    zero: NotRequired[bool]  # every element is 0
+    values: NotRequired[list[Number]]  # flat, in row-major order, when there are few
+    thumbnail: NotRequired[Thumbnail]  # otherwise; a long run may leave it out to stay small
+
+
+class Site(TypedDict):
+    """A line of the user's code."""
+
+    function: str  # "vae_loss", or "<module>" at the top level
+    file: str  # a label, such as "train.py" or "cell 7": never a full path
+    line: int
+    source: str
+
+
+class Rule(TypedDict):
+    """A derivative rule."""
+
+    pullback: str  # its pullback's name, such as "mul_pullback"
+    formula: str  # the pullback's docstring, in terms of the inputs' names, `y` and `dy`
+    source: str  # the whole rule, dedented; "" if Python cannot find it
+    user: NotRequired[bool]  # supplied by the user, not built in
+
+
+class Call(TypedDict):
+    """One call of a module. Calling it again makes another entry, so the index is the call's id."""
+
+    name: str  # its name in its parent, such as "5"; a chain of parents spells "decoder.5"
+    kind: str  # its class, such as "ConvTranspose2d"
+    parent: NotRequired[int]  # in `calls`
+
+
+class Leaf(TypedDict):
+    """A tensor that no recorded step made: a parameter, or data."""
+
+    name: str  # "decoder.5.weight"; "" if it has none
+    parameter: NotRequired[bool]
+    tracked: NotRequired[bool]
+
+
+class Input(TypedDict):
+    """One argument of a step: an array (`value`), or anything else (`text`)."""
+
+    name: str  # the rule's name for it, as used in the formula
+    value: NotRequired[int]  # in `values`
+    text: NotRequired[str]  # a short repr, such as "16" or "(2, 2)"
+    step: NotRequired[int]  # in `steps`: the step that made it...
+    leaf: NotRequired[int]  # ...or in `leaves`
+
+
+class Work(TypedDict, total=False):
+    """What a step, forward or backward, asked of its device."""
+
+    kernels: list[str]  # in the order launched
+    transfers: int  # copies between host and device
+    scalar_reads: int
+
+
+class Step(Work):
+    """One operation of the forward pass. Its inputs come from steps with a lower index."""
+
+    name: str
+    inputs: list[Input]
+    output: NotRequired[int]  # in `values`; absent if the step failed
+    site: NotRequired[int]  # in `sites`
+    rule: NotRequired[int]  # in `rules`
+    call: NotRequired[int]  # in `calls`: the innermost module that was running
+    tracked: NotRequired[bool]  # it joined the graph, so it has a pullback
+    saved: NotRequired[int]  # bytes that its pullback holds on to
+    # It ran before recording began and is known only because a sweep reached it. Its output has just
+    # shape, dtype and device. It may stand anywhere in `steps`, and is not shown in the forward pass.
+    earlier: NotRequired[bool]
+
+
+class Event(TypedDict):
+    """Something on the forward timeline that is not a step."""
+
+    kind: Literal["write", "optimizer", "cut"]
+    name: str  # "mul_", "Adam.step", "detach"
+    before: int  # it happened before this index in `steps` (`len(steps)` if after the last)
+    site: NotRequired[int]
+    detail: NotRequired[str]  # a sentence, such as "Updates 14 parameters."
+    step: NotRequired[int]  # the step whose output it wrote to or cut...
+    leaf: NotRequired[int]  # ...or the leaf
+
+
+Returned: TypeAlias = int | Literal["not needed"] | None
+"""A cotangent (in `values`); or the input needed none; or it needed one and the pullback gave None."""
+
+
+class Part(TypedDict):
+    """One term of a sum of cotangents."""
+
+    step: int  # in `steps`: whose pullback returned it
+    value: int
+
+
+class BackStep(Work):
+    """One pullback in a sweep."""
+
+    step: int  # in `steps`
+    status: Literal["ok", "failed", "not reached"]
+    received: NotRequired[int]  # in `values`; absent if nothing arrived
+    parts: NotRequired[list[Part]]  # where branches meet: the two or more terms of `received`
+    returned: NotRequired[list[Returned]]  # in the order of the step's `inputs`; may be shorter
+
+
+class Gradient(TypedDict):
+    """All that one sweep delivered to one leaf."""
+
+    leaf: int
+    value: int
+    parts: NotRequired[list[Part]]
+
+
+class Sweep(TypedDict):
+    """One backward pass."""
+
+    before: int  # its place on the forward timeline, as for an `Event`
+    steps: list[BackStep]  # in the order run, followed by those that a failure left unreached
+    site: NotRequired[int]  # the call of backward()
+    gradients: NotRequired[list[Gradient]]
+
+
+class Place(TypedDict, total=False):
+    """A row of the stepper.
+
+    `step` alone is a forward step, `step` with `sweep` its pullback in that sweep, `sweep` alone the
+    start of that sweep, and `event` an event. A leaf that refuses its gradient is placed at the
+    pullback that returned it.
+    """
+
+    step: int
+    sweep: int
+    event: int
+
+
+class Failure(TypedDict):
+    """The exception that ended the run."""
+
+    type: str
+    message: str  # what failed. It must not say where the fault began: a blame challenge shows it
+    note: NotRequired[str]  # where the fault began; hidden during a blame challenge
+    place: NotRequired[Place]  # absent if it was raised outside any step
+    site: NotRequired[int]
+
+
+class Finding(TypedDict):
+    """One diagnosis."""
+
+    kind: str  # "dtype-drift"
+    message: str
+    advice: str
+    site: NotRequired[int]
+    place: NotRequired[Place]  # where it began
+
+
+class Innocent(TypedDict):
+    """Why some rows are not at fault. Rows with the same sentence share an entry."""
+
+    why: str
+    places: list[Place]
+
+
+class Blame(TypedDict):
+    """The answers to the challenge of finding the step at fault."""
+
+    guilty: list[Place]  # picking any of these is right
+    innocent: list[Innocent]  # a row that is in neither list gets a general sentence
+
+
+class Chain(TypedDict):
+    """One recorded run."""
+
+    sites: list[Site]
+    rules: list[Rule]
+    calls: list[Call]
+    values: list[Summary]
+    leaves: list[Leaf]
+    steps: list[Step]
+    events: list[Event]
+    sweeps: list[Sweep]
+    findings: list[Finding]
+    error: NotRequired[Failure]
+    truncated: NotRequired[str]  # a sentence on why recording stopped early
+    blame: NotRequired[Blame]  # without it, the guilty rows are the findings' places
