@@ -1,0 +1,46 @@
+# Each target sets up .venv by itself. PYTHON names the Python to make it from, and ARGS is passed on:
+#     make lab PYTHON=python3.12 ARGS="--port 9999"
+#     make test ARGS="-k stepper"
+PYTHON ?= python3
+RUN := .venv/bin/python
+
+# Tests and stored outputs must not depend on the machine: a simulated GPU, and one BLAS thread a process.
+REPEATABLE := TINYGRAD_EDU_GPU=sim OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 \
+	VECLIB_MAXIMUM_THREADS=1
+
+# `loadfile` keeps a notebook's cells, or a file's tests, together and in order.
+PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
+NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg --nbval-cell-timeout 300 \
+	--ignore-glob "tests/*.ipynb"
+
+# In a container the only user is often root, whom JupyterLab otherwise refuses.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: help lab test lint lessons venv-lab venv-dev
+.NOTPARALLEL:
+
+help:
+	@echo "make lab       open the course in JupyterLab; your work is kept in my-course/"
+	@echo "make test      run the tests and every lesson"
+	@echo "make lint      check style and types"
+	@echo "make lessons   run the lessons again and store their outputs"
+
+lab: venv-lab
+	$(RUN) -m tinygrad_edu lab $(AS_ROOT) $(ARGS)
+
+test: venv-dev
+	$(REPEATABLE) $(RUN) -m pytest tests lessons $(PARALLEL) $(NBVAL) $(ARGS)
+
+lint: venv-dev
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy --strict tinygrad_edu
+
+lessons: venv-dev
+	$(REPEATABLE) $(RUN) scripts/rebuild_lessons.py $(ARGS)
+
+venv-lab venv-dev: venv-%:
+	@command -v "$(PYTHON)" >/dev/null || { \
+		echo "$(PYTHON) was not found. Install Python 3.11 or newer, or name it: make lab PYTHON=python3.12" >&2; \
+		exit 1; }
+	@"$(PYTHON)" scripts/make_venv.py $*
