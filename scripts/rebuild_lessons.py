@@ -1,0 +1,134 @@
+"""Run the lessons and store their outputs, fit to commit: `python scripts/rebuild_lessons.py [NAME ...]`.
+
+A NAME is a notebook's path, or the start of its name, such as 01. With none, every lesson is rebuilt.
+A notebook that fails is left as it was.
+"""
+
+import argparse
+import os
+import re
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+from nbformat import NotebookNode
+
+ROOT = Path(__file__).resolve().parent.parent
+LESSONS = ROOT / "lessons"
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+CELL_TIMEOUT = 300  # seconds
+METADATA = {
+    "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+class LessonError(Exception):
+    """A lesson did not behave as its cells' tags say it should."""
+
+
+def find(names: list[str]) -> list[Path]:
+    """The notebooks that `names` stand for, or every lesson."""
+    lessons = sorted(LESSONS.glob("*.ipynb"))
+    found = []
+    for name in names:
+        matches = [Path(name)] if Path(name).is_file() else [p for p in lessons if p.name.startswith(name)]
+        if not matches:
+            raise LessonError(f"no lesson matches {name!r}: there are {[path.stem for path in lessons]}")
+        found += matches
+    return found or lessons
+
+
+def execute(notebook: NotebookNode, folder: Path) -> None:
+    """Run every cell in a fresh kernel of this very Python, whatever other kernels are installed."""
+    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    client = NotebookClient(
+        notebook, manager, timeout=CELL_TIMEOUT, store_widget_state=False, record_timing=False
+    )
+    environment = {**os.environ, "TINYGRAD_EDU_GPU": "sim", "PYTHONHASHSEED": "0"}
+    client.execute(cwd=str(folder), env=environment, cleanup_kc=True)
+
+    for cell in notebook.cells:
+        raised = any(output.output_type == "error" for output in cell.get("outputs", []))
+        if "raises-exception" in cell.metadata.get("tags", []) and not raised:
+            raise LessonError(f"this cell is tagged raises-exception, but raised nothing:\n{cell.source}")
+
+
+def scrub(notebook: NotebookNode) -> None:
+    """Remove whatever belongs to this machine or to this run."""
+    notebook.metadata = nbformat.from_dict(METADATA)
+    for cell in notebook.cells:
+        cell.metadata = nbformat.from_dict({"tags": cell.metadata.tags} if cell.metadata.get("tags") else {})
+        if cell.cell_type == "code":
+            cell.outputs = [scrub_output(output) for output in join_streams(cell.outputs)]
+
+
+def join_streams(outputs: list[NotebookNode]) -> list[NotebookNode]:
+    """Printed text arrives in pieces that depend on timing: join the neighbours."""
+    joined: list[NotebookNode] = []
+    for output in outputs:
+        if joined and output.output_type == "stream" and joined[-1].get("name") == output.name:
+            joined[-1].text += output.text
+        else:
+            joined.append(output)
+    return joined
+
+
+def scrub_output(output: NotebookNode) -> NotebookNode:
+    if output.output_type == "stream":
+        if re.search(r"\d\d:\d\d.*(it/s|s/it)", output.text):
+            raise LessonError("a progress bar printed its timings: loop over course.progress(...) instead")
+        output.text = without_paths(output.text)
+    elif output.output_type == "error":
+        output.evalue = without_paths(output.evalue)
+        output.traceback = [without_paths(line) for line in output.traceback]
+    else:
+        output.data.pop(WIDGET_VIEW, None)  # without its kernel, a widget shows "model not found"
+        for kind in output.data:
+            if kind.startswith("text/"):
+                output.data[kind] = without_paths(output.data[kind])
+    return output
+
+
+def without_paths(text: str) -> str:
+    """Cut each path down to the part that is the same on every machine."""
+    text = re.sub(rf"{re.escape(tempfile.gettempdir())}[/\\]ipykernel_\d+[/\\]\d+\.py", "<cell>", text)
+    folders = {str(ROOT), sysconfig.get_path("purelib"), sysconfig.get_path("stdlib")}
+    folders |= {folder.replace(str(Path.home()), "~", 1) for folder in folders}  # as IPython writes them
+    for folder in sorted(folders, key=len, reverse=True):
+        text = text.replace(folder + os.sep, "")
+    return text
+
+
+def rebuild(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    if any(cell.cell_type == "code" for cell in notebook.cells):
+        execute(notebook, path.parent)
+        scrub(notebook)
+        nbformat.write(notebook, path)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    try:
+        for path in find(parser.parse_args(arguments).names):
+            print(path.name, end=" ", flush=True)
+            start = time.perf_counter()
+            rebuild(path)
+            print(f"({time.perf_counter() - start:.0f} s)")
+    except (LessonError, CellExecutionError) as error:
+        print(f"\n{error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

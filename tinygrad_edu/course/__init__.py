@@ -1,0 +1,27 @@
+"""The kit that lessons are built from. Jupyter and matplotlib load on first use."""
+
+from tinygrad_edu.course.content import Choice, Exercise, NotYet, Question
+from tinygrad_edu.course.expect import expect, expect_close, expect_rule
+from tinygrad_edu.course.lesson import Lesson, Verdict
+from tinygrad_edu.course.live import explore, no_spoilers, progress
+from tinygrad_edu.course.plots import figure, plot_curves, show_images
+
+__all__ = [
+    # In a notebook
+    "Lesson",
+    "Verdict",
+    "no_spoilers",
+    "explore",
+    "progress",
+    "plot_curves",
+    "show_images",
+    "figure",
+    # In a lesson's module
+    "Question",
+    "Choice",
+    "Exercise",
+    "NotYet",
+    "expect",
+    "expect_close",
+    "expect_rule",
+]

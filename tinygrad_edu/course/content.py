@@ -1,0 +1,44 @@
+"""What a lesson's module is made of. All text is Markdown."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+class NotYet(Exception):
+    """Raised by a self-check. Its message tells the student what is still wrong."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer to a question, and why it is right or wrong."""
+
+    text: str
+    why: str
+    right: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question to answer before anything is revealed."""
+
+    prompt: str
+    choices: Sequence[Choice]
+
+    def __post_init__(self) -> None:
+        if len(self.choices) < 2 or sum(choice.right for choice in self.choices) != 1:
+            raise ValueError(f"a question needs two or more choices, exactly one right: {self.prompt!r}")
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """A task with a self-check, hints from gentlest to plainest, and a solution."""
+
+    check: Callable[..., None]  # takes the student's work, and raises NotYet unless it is right
+    hints: Sequence[str]
+    solution: str  # code that, run after the starter cell, passes the check
+    explanation: str  # shown below the solution
+    success: str  # shown when the check passes
+
+    def __post_init__(self) -> None:
+        if isinstance(self.hints, str) or not self.hints:
+            raise ValueError("an exercise needs a list of one or more hints")

@@ -1,0 +1,91 @@
+"""A notebook's handle on its questions and exercises."""
+
+import importlib
+import pkgutil
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tinygrad_edu.course import lessons
+from tinygrad_edu.course.content import Exercise, NotYet, Question
+from tinygrad_edu.course.expect import describe_error
+
+if TYPE_CHECKING:
+    from tinygrad_edu.widgets.kit import Bundle, Card
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of a self-check. A notebook shows it as a card."""
+
+    solved: bool
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.solved
+
+    def __repr__(self) -> str:
+        return f"{'Solved' if self.solved else 'Not yet'}. {self.message}"
+
+    def _repr_mimebundle_(self, **_: Any) -> "Bundle":
+        from tinygrad_edu.widgets.kit import verdict_card
+
+        return verdict_card(self.solved, self.message)._repr_mimebundle_()
+
+
+class Lesson:
+    """The questions and exercises of one lesson, such as `Lesson("01")`.
+
+    Each method returns something to show, so make the call the last line of its cell.
+    """
+
+    def __init__(self, number: str) -> None:
+        known = [module.name.removeprefix("lesson_") for module in pkgutil.iter_modules(lessons.__path__)]
+        if number not in known:
+            raise LookupError(f"there is no lesson {number!r}: this version of the course has {known}")
+        module = importlib.import_module(f"{lessons.__name__}.lesson_{number}")
+        self.number = number
+        self.questions: Mapping[str, Question] = module.QUESTIONS
+        self.exercises: Mapping[str, Exercise] = module.EXERCISES
+
+    def __repr__(self) -> str:
+        return f"Lesson({self.number!r})"
+
+    def ask(self, key: str) -> "Card":
+        """A question that reveals nothing until the student picks an answer."""
+        from tinygrad_edu.widgets.kit import question_card
+
+        question = self._find(self.questions, key, "question")
+        return question_card(question.prompt, [(c.text, c.why, c.right) for c in question.choices])
+
+    def hints(self, key: str) -> "Card":
+        """An exercise's hints, revealed one at a time."""
+        from tinygrad_edu.widgets.kit import hints_card
+
+        return hints_card(self._find(self.exercises, key, "exercise").hints)
+
+    def solution(self, key: str) -> "Card":
+        """An exercise's solution, folded."""
+        from tinygrad_edu.widgets.kit import solution_card
+
+        exercise = self._find(self.exercises, key, "exercise")
+        return solution_card(textwrap.dedent(exercise.solution).strip(), exercise.explanation)
+
+    def check(self, key: str, *work: object) -> Verdict:
+        """Check the student's work. An error in it becomes a "not yet", so that Run All goes on."""
+        exercise = self._find(self.exercises, key, "exercise")
+        try:
+            exercise.check(*work)
+        except NotYet as reason:
+            return Verdict(False, str(reason))
+        except (Exception, SystemExit) as error:
+            return Verdict(False, describe_error("Your code", error))
+        return Verdict(True, exercise.success)
+
+    def _find(self, entries: Mapping[str, T], key: str, kind: str) -> T:
+        if key not in entries:
+            raise LookupError(f"lesson {self.number} has no {kind} {key!r}: it has {list(entries)}")
+        return entries[key]
