@@ -1,0 +1,162 @@
+"""A chain cut down to a few rows of words, for the static picture and the text table."""
+
+from dataclasses import dataclass, field
+
+from tinygrad_edu.widgets.chain import BackStep, Chain, Place, Site, Summary
+
+_EVENT_WORDS = {"write": "writes in place", "optimizer": "updates parameters", "cut": "cuts the graph"}
+
+
+@dataclass
+class Row:
+    """A step, an event, the start of a sweep, or a gap that stands for `skipped` rows."""
+
+    name: str
+    place: Place
+    number: int | None = None  # steps are counted from 1 in each pass
+    module: str = ""
+    site: Site | None = None
+    received: Summary | None = None
+    value: Summary | None = None  # its output, or the cotangent that it hands on
+    words: str = ""  # said in place of a value
+    sources: list[int] = field(default_factory=list)  # the steps that made its inputs
+    failed: bool = False
+    origin: bool = False
+    skipped: int = 0
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shape_text(value: Summary) -> str:
+    return str(tuple(value["shape"]))
+
+
+def device_text(value: Summary) -> str:
+    return "simulated GPU" if value["device"] == "sim" else value["device"]
+
+
+def state_text(value: Summary) -> str:
+    """ "NaN", "inf" or "zero" where one of them applies."""
+    return "NaN" if value.get("nans") else "inf" if value.get("infs") else "zero" if value.get("zero") else ""
+
+
+def headline(chain: Chain) -> str:
+    """The run in a few words that are the same on every machine, and say nothing of a fault's origin."""
+    parts = [plural(sum(not step.get("earlier") for step in chain["steps"]), "forward step")]
+    if chain["sweeps"]:
+        parts.append(plural(len(chain["sweeps"]), "backward sweep"))
+    if "error" in chain:
+        parts.append(f"failed with {chain['error']['type']}")
+    return ", ".join(parts)
+
+
+def origins(chain: Chain) -> list[Place]:
+    """Where the faults began."""
+    found = [finding["place"] for finding in chain["findings"] if "place" in finding]
+    return found + (chain["blame"]["guilty"] if "blame" in chain else [])
+
+
+def pass_title(chain: Chain, sweep: int | None) -> str:
+    if sweep is None:
+        return "Forward"
+    return "Backward" if len(chain["sweeps"]) == 1 else f"Backward {sweep + 1} of {len(chain['sweeps'])}"
+
+
+def _module_path(chain: Chain, index: int | None) -> str:
+    names = []
+    while index is not None:
+        call = chain["calls"][index]
+        index = call.get("parent")
+        is_unnamed_root = index is None and call["name"] in ("", call["kind"])
+        if not (is_unnamed_root and names):
+            names.append(call["name"] or call["kind"])
+    return ".".join(reversed(names))
+
+
+def _site(chain: Chain, index: int | None) -> Site | None:
+    return None if index is None else chain["sites"][index]
+
+
+def _value(chain: Chain, index: int | None) -> Summary | None:
+    return None if index is None else chain["values"][index]
+
+
+def _step_row(chain: Chain, place: Place, number: int) -> Row:
+    step = chain["steps"][place["step"]]
+    module, site = _module_path(chain, step.get("call")), _site(chain, step.get("site"))
+    sources = [argument["step"] for argument in step["inputs"] if "step" in argument]
+    return Row(step["name"], place, number, module, site, sources=sources)
+
+
+def _forward_rows(chain: Chain) -> list[Row]:
+    timeline: list[tuple[float, Row]] = []
+    for index, step in enumerate(chain["steps"]):
+        if not step.get("earlier"):
+            row = _step_row(chain, {"step": index}, len(timeline) + 1)
+            row.value = _value(chain, step.get("output"))
+            row.words = "" if row.value else "failed"
+            timeline.append((index, row))
+    for index, event in enumerate(chain["events"]):
+        site, words = _site(chain, event.get("site")), _EVENT_WORDS[event["kind"]]
+        timeline.append((event["before"] - 0.5, Row(event["name"], {"event": index}, site=site, words=words)))
+    return [row for _, row in sorted(timeline, key=lambda entry: entry[0])]
+
+
+def _pullback_row(chain: Chain, sweep: int, number: int, back: BackStep) -> Row:
+    row = _step_row(chain, {"sweep": sweep, "step": back["step"]}, number)
+    row.received = _value(chain, back.get("received"))
+    if back["status"] != "ok":
+        row.words = back["status"]
+        return row
+    returned = back.get("returned", [])
+    inputs = chain["steps"][back["step"]]["inputs"]
+    # The cotangent that flows on to another step says more than one that ends in a parameter.
+    onward = [each for each, argument in zip(returned, inputs, strict=False) if "step" in argument]
+    row.value = _value(chain, next((each for each in onward + returned if isinstance(each, int)), None))
+    if row.value is None:
+        row.words = "None" if None in returned else "no gradient needed"
+    return row
+
+
+def _backward_rows(chain: Chain, index: int) -> list[Row]:
+    sweep = chain["sweeps"][index]
+    rows = [_pullback_row(chain, index, number, back) for number, back in enumerate(sweep["steps"], 1)]
+    start = Row("backward", {"sweep": index}, site=_site(chain, sweep.get("site")))
+    if rows:
+        start.value, start.sources = rows[0].received, [rows[0].place["step"]]
+    return [start, *rows]
+
+
+def pass_rows(chain: Chain, sweep: int | None, hide_origin: bool = False) -> list[Row]:
+    """The rows of one sweep, or of the forward pass if `sweep` is None, with the faults marked."""
+    rows = _forward_rows(chain) if sweep is None else _backward_rows(chain, sweep)
+    failure = chain["error"].get("place") if "error" in chain else None
+    began = [] if hide_origin else origins(chain)
+    for row in rows:
+        row.failed, row.origin = row.place == failure, row.place in began
+    return rows
+
+
+def shorten(rows: list[Row], most: int) -> list[Row]:
+    """Keep the `most` rows nearest to a mark or an end, and put a gap for each stretch left out."""
+    if len(rows) <= most:
+        return rows
+    marked = [i for i, row in enumerate(rows) if row.failed] + [i for i, row in enumerate(rows) if row.origin]
+    marked = marked[: most // 4]
+
+    def remoteness(i: int) -> int:
+        from_ends = min(i + 1, 3 * (len(rows) - i) if marked else len(rows) - i)
+        penalty = 3 if rows[i].words == "not reached" else 1
+        return penalty * min([from_ends, *(abs(i - mark) for mark in marked)])
+
+    kept = sorted(sorted(range(len(rows)), key=remoteness)[:most])
+    short: list[Row] = []
+    for previous, following in zip([-1, *kept], [*kept, len(rows)], strict=True):
+        left_out = rows[previous + 1 : following]
+        if len(left_out) > 1:
+            words = "not reached" if left_out[0].words == "not reached" else ""
+            left_out = [Row(f"{len(left_out):,} more", {}, words=words, skipped=len(left_out))]
+        short += left_out + rows[following : following + 1]
+    return short

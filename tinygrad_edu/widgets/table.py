@@ -1,0 +1,78 @@
+"""A chain as plain text, for a terminal."""
+
+from tinygrad_edu.widgets.chain import Chain, Summary
+from tinygrad_edu.widgets.outline import (
+    Row,
+    device_text,
+    headline,
+    origins,
+    pass_rows,
+    pass_title,
+    plural,
+    shape_text,
+    shorten,
+    state_text,
+)
+
+__all__ = ["text_table"]
+
+_MOST_ROWS = 60
+
+
+def _size(value: Summary) -> str:
+    values = value.get("values", [])
+    size = values[0] if len(values) == 1 else value.get("norm", "")
+    return state_text(value) or (size if isinstance(size, str) else f"{size:.3g}")
+
+
+def _cells(row: Row) -> list[str]:
+    if row.skipped:
+        return ["", f"... {row.name}", "", "", row.words, "", "", "", ""]
+    value = row.value or (row.received if row.words == "failed" else None)
+    result = [row.words, "", "", ""]
+    if value:
+        result = [value["dtype"], shape_text(value), device_text(value), _size(value)]
+    notes = ["! the fault begins here"] if row.origin else []
+    if row.failed:
+        notes.append("x fails on receiving this" if value and not row.value else "x fails here")
+    line = str(row.site["line"]) if row.site else ""
+    return [str(row.number or ""), row.name, row.module, line, *result, ", ".join(notes)]
+
+
+def _pass_table(chain: Chain, sweep: int | None) -> str:
+    rows = pass_rows(chain, sweep)
+    header = ["#", "step", "module", "line", "output" if sweep is None else "returns"]
+    table = [[*header, "shape", "device", "size", ""], *map(_cells, shorten(rows, _MOST_ROWS))]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    return "\n".join([pass_title(chain, sweep), *lines])
+
+
+def _where(chain: Chain, index: int | None) -> list[str]:
+    if index is None:
+        return []
+    site = chain["sites"][index]
+    return [f"  {site['file']}, line {site['line']}: {site['source'].strip()}"]
+
+
+def text_table(chain: Chain) -> str:
+    """The forward pass, the sweeps that matter, the error and the findings. Long passes are cut short."""
+    blocks = [headline(chain)]
+    if chain["steps"] or chain["events"]:
+        blocks.append(_pass_table(chain, None))
+    count = len(chain["sweeps"])
+    marked = [place["sweep"] for place in origins(chain) if "sweep" in place]
+    shown = sorted({0, count - 1, *marked[:2]}) if count else []
+    blocks += [_pass_table(chain, sweep) for sweep in shown]
+    if count > len(shown):
+        blocks.append(f"({plural(count - len(shown), 'other sweep')} not shown)")
+    if "truncated" in chain:
+        blocks.append(chain["truncated"])
+    if "error" in chain:
+        error = chain["error"]
+        lines = [f"x {error['type']}: {error['message']}", *_where(chain, error.get("site"))]
+        blocks.append("\n".join(lines + ([f"  {error['note']}"] if "note" in error else [])))
+    for finding in chain["findings"]:
+        lines = [f"! {finding['kind']}: {finding['message']}", *_where(chain, finding.get("site"))]
+        blocks.append("\n".join([*lines, f"  {finding['advice']}"]))
+    return "\n\n".join(blocks)

@@ -1,0 +1,123 @@
+// The toolbar and the keys. Both act on `current()`, the state of whichever run is being steered.
+
+import { button, emblem, fill, h, icon } from "./dom.js";
+import { plural } from "./format.js";
+import { describePosition } from "./passes.js";
+
+const PLAY_INTERVAL = 700; // milliseconds
+
+/** A button that is really disabled drops the focus, and the notebook would get the next keys. */
+function setEnabled(element, enabled) {
+  element.setAttribute("aria-disabled", !enabled);
+}
+
+function setIcon(element, name, key) {
+  element.setAttribute("aria-label", name);
+  element.title = `${name} (${key})`;
+  return fill(element, icon(name.toLowerCase()));
+}
+
+const isAtEnd = (state) => state.row.index === state.pass.rows.length - 1;
+
+export function createControls(current, ...extras) {
+  let timer;
+  const stop = () => {
+    clearInterval(timer);
+    timer = undefined;
+    setIcon(play, "Play", "Space");
+  };
+  const tick = () => {
+    const state = current();
+    state.move(1);
+    if (isAtEnd(state) || state.row === state.run.failed || !element.isConnected) stop();
+  };
+  const togglePlay = () => {
+    if (timer) return stop();
+    if (isAtEnd(current())) current().goTo(0);
+    timer = setInterval(tick, PLAY_INTERVAL);
+    setIcon(play, "Pause", "Space");
+  };
+  const act = (action) => () => {
+    stop();
+    action(current());
+  };
+  const actions = {
+    first: act((state) => state.goTo(0)),
+    previous: act((state) => state.move(-1)),
+    next: act((state) => state.move(1)),
+    last: act((state) => state.goTo(Infinity)),
+    forward: act((state) => state.showPass(state.run.forward)),
+    backward: act((state) => state.showBackward()),
+    finding: act((state) => state.goToFinding()),
+  };
+  const keys = {
+    Home: actions.first,
+    End: actions.last,
+    ArrowUp: actions.previous,
+    ArrowLeft: actions.previous,
+    ArrowDown: actions.next,
+    ArrowRight: actions.next,
+    PageUp: act((state) => state.move(-10)),
+    PageDown: act((state) => state.move(10)),
+    " ": togglePlay,
+    f: actions.forward,
+    b: actions.backward,
+    g: actions.finding,
+    "-": act((state) => state.foldAround()),
+    "+": act((state) => state.select(state.row)),
+    Escape: () => element.closest(".jp-Cell")?.focus(),
+  };
+
+  const first = setIcon(button("tool", actions.first), "First", "Home");
+  const previous = setIcon(button("tool", actions.previous), "Previous", "Left arrow");
+  const play = setIcon(button("tool.play", togglePlay), "Play", "Space");
+  const next = setIcon(button("tool", actions.next), "Next", "Right arrow");
+  const last = setIcon(button("tool", actions.last), "Last", "End");
+  const forward = button("segment", actions.forward, "Forward");
+  const backward = button("segment", actions.backward, "Backward");
+  const finding = button("pill.origin", actions.finding);
+  const position = h("div.position", { role: "status" });
+  const onchange = act((state) => state.showPass(state.run.sweeps[sweep.selectedIndex]));
+  const sweep = h("select.sweeps", { "aria-label": "Sweep", onchange });
+  const element = h(
+    "div.toolbar",
+    h("div.transport", first, previous, play, next, last),
+    position,
+    extras,
+    finding,
+    sweep,
+    h("div.segments", forward, backward),
+  );
+
+  function update() {
+    const state = current();
+    const { run, pass, row } = state;
+    fill(position, h("b", pass.label), `, ${describePosition(row)}`);
+    for (const control of [first, previous]) setEnabled(control, row.index > 0);
+    for (const control of [next, last]) setEnabled(control, !isAtEnd(state));
+    forward.setAttribute("aria-pressed", !pass.backward);
+    backward.setAttribute("aria-pressed", pass.backward);
+    setEnabled(backward, run.sweeps.length > 0);
+    const count = state.findings.filter((each) => each.row).length;
+    finding.hidden = count === 0 || extras.length > 0;
+    fill(finding, emblem("origin"), `${plural(count, "finding")}: go to ${count === 1 ? "it" : "each"}`);
+    sweep.hidden = run.sweeps.length < 2 || !pass.backward;
+    if (sweep.length !== run.sweeps.length) {
+      fill(sweep, run.sweeps.map((_, i) => h("option", `sweep ${i + 1} of ${run.sweeps.length}`)));
+    }
+    sweep.selectedIndex = run.sweeps.indexOf(pass);
+  }
+
+  function onkeydown(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+    if (event.key === " " && event.target.matches("button, summary")) return;
+    const isScrolling = event.key.startsWith("Page") && event.target.closest(".tgs-panel");
+    if (isScrolling || !Object.hasOwn(keys, event.key)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    keys[event.key]();
+  }
+
+  const onpointerdown = (event) => play.contains(event.target) || (timer && stop());
+  return { element, update, stop, listeners: { onkeydown, onpointerdown } };
+}

@@ -1,0 +1,140 @@
+// Groups a pass's rows into a tree of folds: module calls, and loops with their rounds.
+//
+// A node is a row or a fold. A fold has `children`, its `first` and `last` row, and is `open` or not.
+// Every node in a fold knows it as its `parent`.
+
+import { callPath, callStack } from "./passes.js";
+
+const SMALLEST_MODULE = 3; // steps: a smaller module is only a label on its rows
+const FEWEST_ROUNDS = 3;
+const SMALLEST_LOOP = 8; // steps
+const PERIODS_TRIED = 8;
+const ROWS_AT_FIRST = 18;
+
+export const firstRow = (node) => node.first ?? node;
+export const lastRow = (node) => node.last ?? node;
+const rowsBetween = (from, to) => lastRow(to).index - firstRow(from).index + 1;
+
+function newFold(name, detail, signature, children) {
+  const [first, last] = [firstRow(children[0]), lastRow(children.at(-1))];
+  const stepCount = last.number - first.number + (first.kind === "step" ? 1 : 0);
+  return { name, detail, signature, children, first, last, stepCount, open: false };
+}
+
+/** The period and count of the longest repetition that starts at `start`. */
+function repetitionAt(ids, nextSame, start) {
+  let best = { period: 1, rounds: 1 };
+  let again = nextSame[start];
+  for (let tried = 0; tried < PERIODS_TRIED && again !== undefined; tried++, again = nextSame[again]) {
+    const period = again - start;
+    if (ids[start + (FEWEST_ROUNDS - 1) * period] !== ids[start]) continue;
+    let end = again;
+    while (end < ids.length && ids[end] === ids[end - period]) end++;
+    const rounds = Math.floor((end - start) / period);
+    if (rounds >= FEWEST_ROUNDS && rounds * period > best.rounds * best.period) best = { period, rounds };
+  }
+  return best;
+}
+
+function loopFold(nodes, period, rounds) {
+  const signature = `loop(${nodes.slice(0, period).map((node) => node.signature)})`;
+  const backward = firstRow(nodes[0]).pass.backward;
+  const round = (_, i) => {
+    const body = nodes.slice(i * period, (i + 1) * period);
+    return newFold(`round ${backward ? rounds - i : i + 1}`, "", "round", foldLoops(body));
+  };
+  const children = period === 1 ? nodes : Array.from({ length: rounds }, round);
+  return newFold("loop", `${rounds.toLocaleString("en-US")} rounds`, signature, children);
+}
+
+function foldLoops(nodes) {
+  const firstSeen = new Map();
+  const latest = new Map();
+  const nextSame = [];
+  const ids = nodes.map(({ signature }, i) => {
+    if (latest.has(signature)) nextSame[latest.get(signature)] = i;
+    else firstSeen.set(signature, i);
+    latest.set(signature, i);
+    return firstSeen.get(signature);
+  });
+  const folded = [];
+  for (let i = 0; i < nodes.length; ) {
+    const { period, rounds } = repetitionAt(ids, nextSame, i);
+    const end = i + period * rounds;
+    const isLoop = rounds > 1 && rowsBetween(nodes[i], nodes[end - 1]) >= SMALLEST_LOOP;
+    folded.push(isLoop ? loopFold(nodes.slice(i, end), period, rounds) : nodes[i]);
+    i = isLoop ? end : i + 1;
+  }
+  // An outer loop may show only once its inner loops are folded.
+  return folded.length < nodes.length ? foldLoops(folded) : folded;
+}
+
+function foldModules(chain, rows, stacks, depth) {
+  const nodes = [];
+  for (let i = 0, end = 0; i < rows.length; i = end) {
+    const call = stacks[rows[i].index][depth];
+    while (end < rows.length && stacks[rows[end].index][depth] === call) end++;
+    const inside = rows.slice(i, end);
+    if (call === undefined || inside.length < SMALLEST_MODULE) {
+      for (const row of inside) nodes.push(row);
+    } else {
+      const [path, kind] = [callPath(chain, call), chain.calls[call].kind];
+      const children = foldModules(chain, inside, stacks, depth + 1);
+      nodes.push(newFold(path, path === kind ? "" : kind, `${path}:${kind}`, children));
+    }
+  }
+  return foldLoops(nodes);
+}
+
+/** Link each node to its parent, and open the outer folds for as long as the list stays short. */
+function settle(top) {
+  const folds = top.filter((node) => node.children);
+  let shown = top.length;
+  for (const fold of folds) {
+    const outerIsOpen = fold.parent?.open ?? true;
+    const isAlone = top.length <= 2 && !fold.parent;
+    fold.open = outerIsOpen && (isAlone || shown + fold.children.length <= ROWS_AT_FIRST);
+    if (fold.open) shown += fold.children.length;
+    for (const child of fold.children) {
+      child.parent = fold;
+      if (child.children) folds.push(child);
+    }
+  }
+  return { top, folds };
+}
+
+/** The tree of a pass: its `top` nodes, and all its `folds`. It is built on first use. */
+export function foldTree(chain, pass) {
+  if (!pass.tree) {
+    const stacks = pass.rows.map((row) => callStack(chain, row.call));
+    for (const row of pass.rows) {
+      row.path = callPath(chain, row.call);
+      row.signature = `${row.name}@${row.siteId}/${row.path}`;
+    }
+    pass.tree = settle(foldModules(chain, pass.rows, stacks, 0));
+  }
+  return pass.tree;
+}
+
+/** Open the folds around a row. Returns whether any was closed. */
+export function unfoldTo(row) {
+  let changed = false;
+  for (let fold = row.parent; fold; fold = fold.parent) {
+    changed ||= !fold.open;
+    fold.open = true;
+  }
+  return changed;
+}
+
+/** The lines of the list as it is folded now, and for each row the line that shows or hides it. */
+export function visibleLines(tree) {
+  const lines = [];
+  const lineOf = [];
+  const visit = (node, depth) => {
+    lines.push({ node, depth });
+    if (node.open) node.children.forEach((child) => visit(child, depth + 1));
+    else for (let i = firstRow(node).index; i <= lastRow(node).index; i++) lineOf[i] = lines.length - 1;
+  };
+  tree.top.forEach((node) => visit(node, 0));
+  return { lines, lineOf };
+}

@@ -1,0 +1,58 @@
+// Numbers, shapes and places, in words.
+
+const NOT_FINITE = { nan: "NaN", inf: "inf", "-inf": "-inf" };
+
+export function formatNumber(x, digits = 4) {
+  if (typeof x === "string") return NOT_FINITE[x];
+  if (typeof x === "boolean") return x ? "True" : "False";
+  const size = Math.abs(x);
+  if (Number.isInteger(x) && size < 1e6) return String(x);
+  if (size >= 1e-3 && size < 1e5) return String(Number(x.toPrecision(digits)));
+  const [mantissa, exponent] = x.toExponential(digits - 1).split("e");
+  return `${Number(mantissa)}e${Number(exponent)}`;
+}
+
+export function formatShape(shape) {
+  return shape.length === 1 ? `(${shape[0]},)` : `(${shape.join(", ")})`;
+}
+
+export function formatDevice(device) {
+  return device === "sim" ? "simulated GPU" : device;
+}
+
+export function formatBytes(bytes) {
+  if (bytes < 1000) return plural(bytes, "byte");
+  const power = Math.min(3, Math.floor(Math.log10(bytes) / 3));
+  return `${formatNumber(bytes / 1000 ** power, 3)} ${["kB", "MB", "GB"][power - 1]}`;
+}
+
+export function formatCount(count) {
+  return count.toLocaleString("en-US");
+}
+
+export function plural(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function formatSite(site) {
+  const inside = site.function.startsWith("<") ? "" : `in ${site.function}, `;
+  return `${inside}${site.file}, line ${site.line}`;
+}
+
+export function isFiniteValue(value) {
+  return !value.nans && !value.infs;
+}
+
+/** One word or number for an array: its only element, or its norm. */
+export function formatSize(value) {
+  if (value.nans) return "NaN";
+  if (value.infs) return "inf";
+  if (value.zero) return "zero";
+  const size = value.values?.length === 1 ? value.values[0] : value.norm;
+  return size === undefined ? "" : formatNumber(size, 3);
+}
+
+/** The class that colours a dtype, the same in the rows, the panel and the strip. */
+export function dtypeClass(dtype) {
+  return ["float32", "float64"].includes(dtype) ? dtype : "other-dtype";
+}

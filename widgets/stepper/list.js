@@ -1,0 +1,147 @@
+// The list of steps. Only the lines in view exist as elements, so its length costs nothing.
+
+import { button, fill, h, icon, mark } from "./dom.js";
+import { firstRow, lastRow, visibleLines } from "./folds.js";
+import { dtypeClass, formatShape, formatSize, isFiniteValue, plural } from "./format.js";
+import { drawRail, layRails, ROW_HEIGHT } from "./rails.js";
+
+const SPARE_LINES = 6;
+const INDENT = 10;
+const DEEPEST_INDENT = 4;
+const EVENT_WORDS = { write: "writes in place", optimizer: "updates parameters", cut: "cuts the graph" };
+
+function valueCells(state, row) {
+  const words = (text, style = "quiet") => h(`span.cell-words.${style}`, text);
+  if (row.status === "not reached") return words("not reached");
+  if (row.status === "failed") return words("failed", "alarm");
+  if (row.kind === "event") return words(EVENT_WORDS[row.event.kind]);
+  if (row.kind === "sweep") return words(plural(state.run.sweeps[row.id].stepCount, "pullback"));
+  if (!state.shows(row)) return words("· · ·", "unseen");
+  const { value } = row;
+  if (!value) return words(row.back?.returned?.includes(null) ? "None" : "no gradient needed");
+  const style = value.zero ? ".zero" : isFiniteValue(value) ? "" : ".alarm";
+  return [
+    h("span.cell-shape", formatShape(value.shape)),
+    h(`span.cell-dtype.${dtypeClass(value.dtype)}`, value.dtype),
+    h(`span.cell-size${style}`, formatSize(value)),
+  ];
+}
+
+function lineContent(state, node) {
+  if (node.children) {
+    return {
+      name: [icon("next"), h("b", node.name), h("small", node.detail)],
+      cells: h("span.cell-words.quiet", plural(node.stepCount, "step")),
+    };
+  }
+  return {
+    name: [h("code", node.name), h("small", node.path)],
+    cells: [h("span.cell-line", node.site && String(node.site.line)), valueCells(state, node)],
+  };
+}
+
+function lineElement(state, line, railWidth, isCurrent) {
+  const { node, depth } = line;
+  const { name, cells } = lineContent(state, node);
+  const marks = node.open ? [] : state.marks(firstRow(node), lastRow(node));
+  const attributes = {
+    role: "treeitem",
+    "aria-level": depth + 1,
+    "aria-selected": isCurrent,
+    "aria-expanded": node.open,
+    "data-status": firstRow(node).status === "not reached" ? "not reached" : (node.status ?? "ok"),
+    "data-mark": marks.at(-1),
+    title: [node.name, node.path, node.site?.source.trim()].filter(Boolean).join("\n"),
+  };
+  return h(
+    node.children ? "div.row.fold" : "div.row",
+    attributes,
+    drawRail(line, railWidth, state.pass.backward),
+    h("span.cell-name", { style: { paddingLeft: `${Math.min(depth, DEEPEST_INDENT) * INDENT}px` } }, name),
+    cells,
+    h("span.cell-marks", marks.slice(-2).map((kind) => mark(kind))),
+  );
+}
+
+export function createList(state) {
+  const id = `tgs-current-${Math.random().toString(36).slice(2)}`;
+  const inView = h("div.rows-in-view");
+  const sheet = h("div.sheet", inView);
+  const scroller = h("div.rows", { role: "tree", tabindex: 0, "aria-label": "Steps", onclick: choose }, sheet);
+  const head = h("div.list-head");
+  const anyClosed = () => state.tree.folds.some((fold) => !fold.open);
+  const foldAll = button("link", () => state.setOpen(state.tree.folds, anyClosed()));
+  const heading = { name: h("span"), value: h("span.cell-dtype") };
+  fill(
+    head,
+    h("span.cell-name", heading.name, foldAll),
+    h("span.cell-line", "line"),
+    h("span.cell-shape", "shape"),
+    heading.value,
+    h("span.cell-size", { title: "The value of a single number, or the norm of an array" }, "size"),
+    h("span.cell-marks"),
+  );
+  let layout = {};
+  let shownRow;
+  let drawnFrom;
+
+  function choose(event) {
+    const at = Math.floor((event.clientY - sheet.getBoundingClientRect().top) / ROW_HEIGHT);
+    const node = event.target === scroller ? undefined : layout.lines[at]?.node;
+    if (node?.children) state.setOpen([node], !node.open);
+    else state.select(node);
+  }
+
+  const firstToDraw = () => Math.max(0, Math.floor(scroller.scrollTop / ROW_HEIGHT) - SPARE_LINES);
+
+  function draw() {
+    drawnFrom = firstToDraw();
+    const count = Math.ceil(scroller.clientHeight / ROW_HEIGHT) + 2 * SPARE_LINES;
+    const current = layout.lineOf[state.row.index] - drawnFrom;
+    const elements = layout.lines
+      .slice(drawnFrom, drawnFrom + count)
+      .map((line, i) => lineElement(state, line, layout.railWidth, i === current));
+    inView.style.top = `${drawnFrom * ROW_HEIGHT}px`;
+    fill(inView, elements);
+    elements[current]?.setAttribute("id", id);
+    if (elements[current]) scroller.setAttribute("aria-activedescendant", id);
+    else scroller.removeAttribute("aria-activedescendant");
+  }
+
+  /** Scroll as little as keeps the current line and its neighbours in view; after a jump, centre it. */
+  function follow() {
+    const top = layout.lineOf[state.row.index] * ROW_HEIGHT;
+    const [highest, lowest] = [top - ROW_HEIGHT, top + 2 * ROW_HEIGHT - scroller.clientHeight];
+    const nearest = Math.max(lowest, Math.min(highest, scroller.scrollTop));
+    const isJump = Math.abs(nearest - scroller.scrollTop) > 2 * ROW_HEIGHT;
+    scroller.scrollTop = isJump ? Math.round((highest + lowest) / 2 / ROW_HEIGHT) * ROW_HEIGHT : nearest;
+  }
+
+  function update() {
+    const { pass, foldVersion } = state;
+    if (layout.pass !== pass || layout.foldVersion !== foldVersion) {
+      const { lines, lineOf } = visibleLines(state.tree);
+      layout = { pass, foldVersion, lines, lineOf, railWidth: layRails(pass, lines, lineOf) };
+      sheet.style.height = `${lines.length * ROW_HEIGHT}px`;
+      heading.name.textContent = pass.backward ? "pullback" : "step";
+      heading.value.textContent = pass.backward ? "returns" : "output";
+      foldAll.textContent = anyClosed() ? "unfold all" : "fold all";
+      foldAll.hidden = state.tree.folds.length === 0;
+    }
+    if (shownRow !== state.row) follow();
+    shownRow = state.row;
+    draw();
+  }
+
+  scroller.addEventListener("scroll", () => firstToDraw() !== drawnFrom && draw());
+  // A notebook builds its outputs before it shows them, and hides those that scroll out of view.
+  const resizes = new ResizeObserver(() => {
+    head.style.paddingRight = `${scroller.offsetWidth - scroller.clientWidth}px`;
+    follow();
+    draw();
+  });
+  resizes.observe(scroller);
+  state.listen(update);
+  update();
+  return { element: h("div.list", head, scroller), dispose: () => resizes.disconnect() };
+}

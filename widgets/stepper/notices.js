@@ -1,0 +1,46 @@
+// What concerns the whole run: its error, findings that belong to no row, and a recording cut short.
+
+import { findingCallout } from "./callouts.js";
+import { button, emblem, fill, h } from "./dom.js";
+import { formatSite } from "./format.js";
+import { sourceLine } from "./python.js";
+
+function errorNotice(state) {
+  const { chain, failed } = state.run;
+  const { type, message, note, site } = chain.error;
+  const headline = [h("b", type), " ", message];
+  if (failed) {
+    const text = h("div.notice-text.one-line", { title: message }, headline);
+    return h("div.notice.failed", emblem("failed"), text, button("link", () => state.select(failed), "go to the failure"));
+  }
+  const where = chain.sites[site];
+  return h(
+    "div.notice.failed",
+    emblem("failed"),
+    h(
+      "div.notice-text",
+      h("p", headline),
+      !state.hidden && note && h("p", note),
+      where && [h("p.quiet", `Raised ${where.function.startsWith("<") ? "in " : ""}${formatSite(where)}`), sourceLine(where)],
+    ),
+  );
+}
+
+export function createNotices(state) {
+  const element = h("div.notices");
+  const { error, truncated } = state.run.chain;
+  let drawnHidden;
+  function update() {
+    if (drawnHidden === state.hidden) return;
+    drawnHidden = state.hidden;
+    fill(
+      element,
+      error && errorNotice(state),
+      state.findings.filter(({ row }) => !row).map((finding) => findingCallout(state, finding)),
+      truncated && h("div.notice", h("div.notice-text", truncated)),
+    );
+  }
+  state.listen(update);
+  update();
+  return element;
+}

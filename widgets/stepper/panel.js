@@ -1,0 +1,199 @@
+// Everything about the current row: the user's line, what came in and went out, and the rule.
+
+import { calloutsFor } from "./callouts.js";
+import { button, fill, h } from "./dom.js";
+import { formatBytes, formatCount, formatSite, plural } from "./format.js";
+import { workFormula } from "./formula.js";
+import { highlight, sourceLine } from "./python.js";
+import { valueLine, wordsLine } from "./values.js";
+
+const MOST_LINES = 12;
+
+const EVENT_SENTENCES = {
+  write: "This overwrites a tensor in place. A pullback that saved the old values can no longer use them.",
+  optimizer: "An optimizer updates its parameters from their gradients.",
+  cut: "The result is cut off from the graph: no gradient flows back through it.",
+};
+
+function section(title, ...content) {
+  return h("section.section", h("div.section-title", title), h("div.section-body", content));
+}
+
+/** The first few of `items`, drawn, and a count of the rest. */
+function someOf(items, draw) {
+  const rest = items.length - MOST_LINES;
+  return [items.slice(0, MOST_LINES).map(draw), rest > 0 && h("p.quiet", `and ${formatCount(rest)} more`)];
+}
+
+/** "from relu", as a link when that step is a row of this pass; or "to decoder.5.weight". */
+function route(state, preposition, { step, leaf }) {
+  const { chain } = state.run;
+  if (step !== undefined) {
+    const row = state.pass.byStep.get(step);
+    const name = chain.steps[step].name;
+    return h("span", h("i", preposition), " ", row ? button("link", () => state.select(row), name) : name);
+  }
+  const { name, parameter } = chain.leaves[leaf] ?? {};
+  return (name || parameter) && h("span", h("i", preposition), " ", h("code", name || "a parameter"));
+}
+
+function inputLines(state, step) {
+  const { values } = state.run.chain;
+  const arrays = step.inputs.filter((input) => input.value !== undefined);
+  const others = step.inputs.filter((input) => input.value === undefined && input.text !== undefined);
+  return [
+    someOf(arrays, (input) => valueLine(input.name, values[input.value], route(state, "from", input) || null)),
+    others.length > 0 && h("div.settings", someOf(others, ({ name, text }) => h("code", h("i", `${name} = `), text))),
+  ];
+}
+
+function sumOfParts(state, parts) {
+  const { values } = state.run.chain;
+  const term = (part, i) => valueLine(i ? "+" : "=", values[part.value], route(state, "from", part));
+  return h("div.parts", h("p.quiet", `Branches meet here: the sum of ${parts.length} parts.`), someOf(parts, term));
+}
+
+/** The total of a leaf's gradient, shown at the last pullback that adds to it. */
+function leafTotals(state, row) {
+  const { values, leaves } = state.run.chain;
+  const totals = (row.pass.sweep.gradients ?? []).filter(({ parts }) => parts?.length > 1 && parts.at(-1).step === row.id);
+  return totals.map(({ leaf, value, parts }) =>
+    section("total", valueLine("grad", values[value], leaves[leaf].name ? route(state, "of", { leaf }) : null), sumOfParts(state, parts)),
+  );
+}
+
+function returnedLines(state, { step, back }) {
+  const { values } = state.run.chain;
+  const pairs = (back.returned ?? []).map((cotangent, i) => ({ cotangent, input: step.inputs[i] ?? { name: "?" } }));
+  const unneeded = pairs.filter(({ cotangent }) => cotangent === "not needed").map(({ input }) => input);
+  const needless = unneeded.filter((input) => input.value !== undefined || step.inputs.length <= 2);
+  const line = ({ cotangent, input }) => {
+    const [name, to] = [`d${input.name}`, route(state, "to", input) || null];
+    if (cotangent === null) return wordsLine(name, h("span", h("code", "None"), ": no gradient flows on"), to);
+    return valueLine(name, values[cotangent], to);
+  };
+  return [
+    someOf(pairs.filter(({ cotangent }) => cotangent !== "not needed"), line),
+    someOf(needless, (input) => wordsLine(`d${input.name}`, h("em", "no gradient needed"))),
+  ];
+}
+
+function formulaBlock(chain, rule, { step, back }) {
+  const equation = ({ text, worked, result, unused }) =>
+    h(
+      unused ? "div.unused" : "div",
+      h("span", text),
+      worked && h("span.worked", ` = ${worked}`),
+      result && h("span.worked", " = ", h("b", result)),
+    );
+  return section("formula", h("div.formula", workFormula(chain, rule.formula, step, back).map(equation)));
+}
+
+function pullbackSections(state, row, rule) {
+  const { chain } = state.run;
+  const { back } = row;
+  const received = chain.values[back.received];
+  const outcome = {
+    ok: () => returnedLines(state, row),
+    failed: () => (back.returned?.length ? returnedLines(state, row) : h("p.alarm", "Nothing: it failed.")),
+    "not reached": () => h("p.unreached", "Not reached: the sweep stopped before this pullback could run."),
+  };
+  return [
+    rule?.formula && formulaBlock(chain, rule, row),
+    received && section("received", valueLine("dy", received), back.parts?.length > 1 && sumOfParts(state, back.parts)),
+    section("returned", outcome[back.status]()),
+    leafTotals(state, row),
+  ];
+}
+
+function forwardSections(state, step) {
+  const output = state.run.chain.values[step.output];
+  const untracked = !step.tracked && !step.earlier ? h("em", "not tracked, so it has no pullback") : null;
+  return [
+    step.inputs.length > 0 && section("inputs", inputLines(state, step)),
+    section("output", output ? valueLine("y", output, untracked) : h("p.alarm", "Nothing: it failed.")),
+    step.earlier && h("p.quiet", "This step ran before recording began, so little is known of it."),
+  ];
+}
+
+function costSection({ step, work }) {
+  const launches = new Map();
+  for (const kernel of work.kernels ?? []) launches.set(kernel, (launches.get(kernel) ?? 0) + 1);
+  const kernels = [...launches].map(([name, count]) => (count > 1 ? `${name} ×${formatCount(count)}` : name));
+  const facts = [
+    step.tracked && !step.earlier && h("span", `saved ${step.saved ? formatBytes(step.saved) : "no arrays"} for the pullback`),
+    kernels.length > 0 && h("span", "launched ", h("code", kernels.join(", "))),
+    work.transfers > 0 && h("b", plural(work.transfers, "host transfer")),
+    work.scalar_reads > 0 && h("b", plural(work.scalar_reads, "scalar read")),
+  ].filter(Boolean);
+  return facts.length > 0 && section("cost", h("div.costs", facts));
+}
+
+function otherSections(state, row) {
+  if (row.kind === "event") {
+    const target = route(state, "applied to", row.event);
+    return [h("p", row.event.detail || EVENT_SENTENCES[row.event.kind]), target && h("p.value-notes", target)];
+  }
+  const pullbacks = plural(state.run.sweeps[row.id].stepCount, "pullback");
+  if (row.kind === "sweep") return h("p", `A backward sweep over ${pullbacks} runs here.`);
+  return [
+    h("p", `The sweep starts here. It has ${pullbacks} to run, and each hands its cotangents to those below.`),
+    row.value && section("seed", valueLine("dy", row.value)),
+  ];
+}
+
+function panelHeading(state, row, rule) {
+  const twin = state.twin(row);
+  const title = row.back && rule ? rule.pullback : row.name;
+  const where = [row.path, row.site && formatSite(row.site)].filter(Boolean).join(" · ");
+  const twinLabel = row.pass.backward ? "see it computed" : row.step ? "see its pullback" : "see the sweep";
+  return h(
+    "div.panel-head",
+    h("div.panel-title", h("code", title), rule?.user && h("span.chip", "user's rule")),
+    twin && row.kind !== "start" && button("link", () => state.select(twin), twinLabel),
+    h("div.where", where),
+  );
+}
+
+export function createPanel(state) {
+  const element = h("div.panel", { tabindex: 0, role: "region", "aria-label": "Current step" });
+  const isOpen = { rule: true, values: false };
+  const folded = (key, title, content) =>
+    h(
+      "details.more",
+      { open: isOpen[key] ? "" : null, ontoggle: (event) => (isOpen[key] = event.target.open) },
+      h("summary", title),
+      content,
+    );
+
+  function stepSections(row, rule) {
+    return [
+      row.back ? pullbackSections(state, row, rule) : forwardSections(state, row.step),
+      costSection(row),
+      rule?.source && folded("rule", "The rule's source", h("pre.source", { tabindex: 0 }, highlight(rule.source.trimEnd()))),
+      row.back && folded("values", "Inputs and output of this step", forwardSections(state, row.step)),
+    ];
+  }
+
+  let shown = {};
+  function update() {
+    const { row, hidden } = state;
+    if (shown.row === row && shown.hidden === hidden) return;
+    shown = { row, hidden };
+    // Focus on an element that is about to go would fall to the notebook, along with the keys.
+    if (element.contains(document.activeElement)) element.focus({ preventScroll: true });
+    const rule = state.run.chain.rules[row.step?.rule];
+    fill(
+      element,
+      panelHeading(state, row, rule),
+      row.site && sourceLine(row.site),
+      calloutsFor(state, row),
+      row.step ? stepSections(row, rule) : otherSections(state, row),
+    );
+    element.scrollTop = 0;
+  }
+
+  state.listen(update);
+  update();
+  return element;
+}

@@ -1,0 +1,115 @@
+// What a viewer is doing with a run: where they are, and what they have been told.
+
+import { foldTree, unfoldTo } from "./folds.js";
+
+export class State {
+  /** `challenge` hides the origin of the fault until `reveal()`. With nothing to blame it does nothing. */
+  constructor(run, challenge = false) {
+    this.run = run;
+    this.hidden = challenge && run.guilty.length > 0;
+    this.seen = new Set();
+    this.cleared = new Set(); // rows that were blamed and are innocent
+    this.differing = new Set(); // in a comparison, rows unlike the other run's
+    this.foldVersion = 0;
+    this.listeners = [];
+    this.lastRowOf = new Map();
+    this.pass = run.forward;
+    this.row = undefined; // stays so only when nothing was recorded
+    const finding = this.hidden ? undefined : run.findings.find(({ row }) => row)?.row;
+    this.select(run.failed ?? finding ?? (run.sweeps[0] ?? run.forward).rows[0]);
+  }
+
+  listen(listener) {
+    this.listeners.push(listener);
+  }
+
+  notify() {
+    for (const listener of this.listeners) listener();
+  }
+
+  get tree() {
+    return foldTree(this.run.chain, this.pass);
+  }
+
+  select(row) {
+    if (!row) return;
+    [this.pass, this.row] = [row.pass, row];
+    foldTree(this.run.chain, row.pass);
+    if (unfoldTo(row)) this.foldVersion++;
+    this.seen.add(row);
+    this.lastRowOf.set(row.pass, row);
+    this.notify();
+  }
+
+  goTo(index) {
+    this.select(this.pass.rows[Math.max(0, Math.min(this.pass.rows.length - 1, index))]);
+  }
+
+  move(rows) {
+    if (this.row) this.goTo(this.row.index + rows);
+  }
+
+  /** The same operation in the other direction. */
+  twin(row) {
+    if (row.kind === "sweep") return this.run.sweeps[row.id].rows[0];
+    if (row.kind === "start") return this.run.forward.rows.find((r) => r.kind === "sweep" && r.id === row.id);
+    if (row.kind === "event") return undefined;
+    return row.pass.backward ? this.run.forward.byStep.get(row.id) : this.run.pullbackOf(row.id);
+  }
+
+  showPass(pass) {
+    if (pass) this.select(this.lastRowOf.get(pass) ?? pass.rows[0]);
+  }
+
+  showBackward() {
+    const latest = [...this.seen].findLast((row) => row.pass.backward);
+    if (!this.pass.backward) this.showPass(latest?.pass ?? this.run.sweeps[0]);
+  }
+
+  setOpen(folds, open) {
+    for (const fold of folds) fold.open = open;
+    this.foldVersion++;
+    this.notify();
+  }
+
+  /** Close the innermost open fold around the current row. */
+  foldAround() {
+    let innermost;
+    for (let fold = this.row?.parent; fold; fold = fold.parent) innermost = fold.open ? (innermost ?? fold) : null;
+    if (innermost) this.setOpen([innermost], false);
+  }
+
+  get findings() {
+    return this.hidden ? [] : this.run.findings;
+  }
+
+  goToFinding() {
+    const rows = [...new Set(this.findings.map(({ row }) => row).filter(Boolean))];
+    this.select(rows[(rows.indexOf(this.row) + 1) % rows.length]);
+  }
+
+  reveal() {
+    this.hidden = false;
+    this.notify();
+  }
+
+  /** During a challenge the list and the strip show values only for rows that have been visited. */
+  shows(row) {
+    return !this.hidden || this.seen.has(row);
+  }
+
+  get origins() {
+    return this.hidden ? [] : [...this.run.guilty, ...this.findings.map(({ row }) => row).filter(Boolean)];
+  }
+
+  /** The kinds of mark on the rows from `first` to `last`. */
+  marks(first, last = first) {
+    const within = (row) => row?.pass === first.pass && row.index >= first.index && row.index <= last.index;
+    const kinds = [];
+    if (first === last && this.differing.has(first)) kinds.push("differs");
+    if (first === last && this.hidden && this.cleared.has(first)) kinds.push("cleared");
+    if (this.origins.some(within)) kinds.push("origin");
+    if (within(this.run.failed)) kinds.push("failed");
+    return kinds;
+  }
+}

@@ -1,0 +1,43 @@
+// Puts one run's stepper together.
+
+import { createChallenge } from "./challenge.js";
+import { createControls } from "./controls.js";
+import { h } from "./dom.js";
+import { createList } from "./list.js";
+import { createNotices } from "./notices.js";
+import { createPanel } from "./panel.js";
+import { readRun } from "./passes.js";
+import { State } from "./state.js";
+import { createStrip } from "./strip.js";
+
+/** The outer box. It takes the focus on any click inside it, so the keys reach it and not the notebook. */
+export function frame(label, controls, ...content) {
+  const attributes = { role: "group", "aria-label": label, tabindex: -1, ...controls?.listeners };
+  return h("div.stepper", attributes, controls?.element, content);
+}
+
+/** The notices, and the list, panel and strip, of one run. */
+export function createBody(state) {
+  const notices = createNotices(state);
+  if (!state.row) {
+    const empty = h("div.empty", h("b", "Nothing was recorded."), " No operation on a tensor ran while recording.");
+    return { notices, elements: empty, dispose() {} };
+  }
+  const list = createList(state);
+  const elements = [h("div.body", list.element, createPanel(state)), createStrip(state)];
+  return { notices, elements, dispose: list.dispose };
+}
+
+/** Draw a chain inside `host`. Returns a function that stops its timers and observers. */
+export function mountStepper(host, chain, blame = false) {
+  const state = new State(readRun(chain), blame);
+  const controls = state.row && createControls(() => state);
+  if (controls) state.listen(controls.update);
+  controls?.update();
+  const body = createBody(state);
+  host.append(frame("Pullback stepper", controls, body.notices, state.hidden && createChallenge(state), body.elements));
+  return () => {
+    controls?.stop();
+    body.dispose();
+  };
+}
