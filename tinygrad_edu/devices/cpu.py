@@ -1,0 +1,106 @@
+"""The kernels of the CPU, in NumPy.
+
+Images have the shape (batch, channels, height, width), but these kernels lay them out in memory with
+the channels last. A row of a window is then one run of memory, which is quick to copy.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinygrad_edu.devices.window import Window
+
+HostArray = NDArray[Any]
+
+
+def _padded(shape: tuple[int, ...], window: Window, fill: float, dtype: Any) -> tuple[HostArray, HostArray]:
+    """A channels-last canvas with room for the padding, and the view of it where the images go."""
+    batch, channels, height, width = shape
+    top, left = window.padding
+    canvas = np.full((batch, height + 2 * top, width + 2 * left, channels), fill, dtype)
+    return canvas, canvas[:, top : top + height, left : left + width].transpose(0, 3, 1, 2)
+
+
+def _patches(canvas: HostArray, window: Window, places: tuple[int, int]) -> HostArray:
+    """The canvas seen as (batch, down, across, window row, window column, channels), without a copy."""
+    image, row, column, channel = canvas.strides
+    between_windows = row * window.stride[0], column * window.stride[1]
+    between_taps = row * window.dilation[0], column * window.dilation[1]
+    shape = (len(canvas), *places, *window.size, canvas.shape[3])
+    return np.ndarray(shape, canvas.dtype, canvas, strides=(image, *between_windows, *between_taps, channel))
+
+
+def im2col(images: HostArray, window: Window, fill: float = 0) -> HostArray:
+    """A matrix with one row for each place of the window, holding the pixels under it."""
+    canvas, inside = _padded(images.shape, window, fill, images.dtype)
+    inside[...] = images
+    patches = _patches(canvas, window, window.places(*images.shape[2:]))
+    batch, down, across, rows, columns, channels = patches.shape
+    return patches.reshape(batch * down * across, rows * columns * channels)
+
+
+def col2im(matrix: HostArray, shape: tuple[int, ...], window: Window) -> HostArray:
+    """The transpose of im2col: add each row back onto the pixels that it came from."""
+    canvas, inside = _padded(shape, window, 0, matrix.dtype)
+    patches = _patches(canvas, window, window.places(*shape[2:]))
+    values = matrix.reshape(patches.shape)
+    # Windows overlap, but one tap never lands on the same pixel twice: so add a tap at a time.
+    for row, column in np.ndindex(window.size):
+        patches[:, :, :, row, column] += values[:, :, :, row, column]
+    return inside
+
+
+def max_pool(images: HostArray, window: Window) -> tuple[HostArray, HostArray]:
+    """The largest pixel under each place of the window, and which tap saw it first."""
+    batch, channels, height, width = images.shape
+    taps = window.size[0] * window.size[1]
+    patches = im2col(images, window, -np.inf).reshape(batch, *window.places(height, width), taps, channels)
+    return patches.max(3).transpose(0, 3, 1, 2), patches.argmax(3).transpose(0, 3, 1, 2)
+
+
+def max_pool_pullback(dy: HostArray, winners: HostArray, shape: tuple[int, ...], window: Window) -> HostArray:
+    """Hand each element of `dy` to the tap that won its window."""
+    taps = np.arange(window.size[0] * window.size[1])[:, None]
+    won = winners.transpose(0, 2, 3, 1)[..., None, :] == taps
+    return col2im(np.where(won, dy.transpose(0, 2, 3, 1)[..., None, :], 0), shape, window)
+
+
+def scatter_add(buffer: HostArray, index: Any, values: HostArray) -> None:
+    """`buffer[index] += values`, except that an index which repeats is added to each time."""
+    parts = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(part, np.ndarray | list) for part in parts):
+        np.add.at(buffer, index, values)
+    else:
+        buffer[index] += values  # slices cannot repeat, and this is much faster
+
+
+def logit_cross_entropy(logits: HostArray, targets: HostArray) -> Any:
+    """-t log(sigmoid(z)) - (1 - t) log(1 - sigmoid(z)), arranged so that exp cannot overflow."""
+    return np.maximum(logits, 0) - logits * targets + np.log1p(np.exp(-np.abs(logits)))
+
+
+def logit_cross_entropy_pullback(dy: HostArray, logits: HostArray, targets: HostArray) -> Any:
+    return dy * (1 / (1 + np.exp(-logits)) - targets)
+
+
+def adam_step(
+    weights: HostArray,
+    gradient: HostArray,
+    mean: HostArray,
+    square: HostArray,
+    *,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    step: int,
+) -> None:
+    """Update the running mean and mean square of the gradient, and then the weights, all in place."""
+    mean *= beta1
+    mean += (1 - beta1) * gradient
+    square *= beta2
+    square += (1 - beta2) * gradient * gradient
+    # Both averages start at zero; dividing by 1 - beta ** step takes that bias out.
+    spread = np.sqrt(square / (1 - beta2**step)) + eps
+    weights -= lr / (1 - beta1**step) * mean / spread

@@ -1,0 +1,93 @@
+"""Rules that combine arrays element by element. An operand may be a Python number."""
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback
+
+
+def add(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def add_pullback(dy: Array) -> Cotangents:
+        """da = dy, db = dy"""
+        return dy, dy
+
+    return a + b, add_pullback
+
+
+def sub(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def sub_pullback(dy: Array) -> Cotangents:
+        """da = dy, db = -dy"""
+        return dy, lambda: -dy
+
+    return a - b, sub_pullback
+
+
+def mul(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def mul_pullback(dy: Array) -> Cotangents:
+        """da = dy * b, db = dy * a"""
+        return lambda: dy * b, lambda: dy * a  # thunks: run only for inputs that need a gradient
+
+    return a * b, mul_pullback
+
+
+def div(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def div_pullback(dy: Array) -> Cotangents:
+        """da = dy / b, db = -dy * a / b**2"""
+        return lambda: dy / b, lambda: -dy * (a / b / b)  # b**2 could overflow
+
+    return a / b, div_pullback
+
+
+def pow(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def pow_pullback(dy: Array) -> Cotangents:
+        """da = dy * b * a**(b - 1), db = dy * a**b * log(a)"""
+
+        def da() -> Array:
+            if isinstance(b, int | float):
+                return dy * (b * a ** (b - 1)) if b != 0 else np.zeros_like(dy)
+            return np.where(b == 0, 0, dy * b * a ** (b - 1))  # a**0 is flat, even at a = 0
+
+        def db() -> Array:
+            base = a + np.zeros_like(b)  # the log of a Python number would be a float64
+            return dy * np.where((base == 0) & (b >= 0), 0, base**b * np.log(base))  # 0**b is flat too
+
+        return da, db
+
+    return a**b, pow_pullback
+
+
+def maximum(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def maximum_pullback(dy: Array) -> Cotangents:
+        """dy goes to the larger of a and b; a tie splits it"""
+        share = np.where(a == b, dy / 2, dy)
+        return lambda: np.where(a < b, 0, share), lambda: np.where(b < a, 0, share)
+
+    return np.maximum(a, b), maximum_pullback
+
+
+def minimum(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def minimum_pullback(dy: Array) -> Cotangents:
+        """dy goes to the smaller of a and b; a tie splits it"""
+        share = np.where(a == b, dy / 2, dy)
+        return lambda: np.where(a > b, 0, share), lambda: np.where(b > a, 0, share)
+
+    return np.minimum(a, b), minimum_pullback
+
+
+def clamp(x: Array, low: Array, high: Array) -> tuple[Array, Pullback]:
+    def clamp_pullback(dy: Array) -> Cotangents:
+        """dx = dy where low <= x <= high, else 0"""
+        return (
+            lambda: np.where((low <= x) & (x <= high), dy, 0),
+            lambda: np.where((x < low) & (low < high), dy, 0),
+            lambda: np.where((x > high) | (high < low), dy, 0),
+        )
+
+    return np.minimum(np.maximum(x, low), high), clamp_pullback
+
+
+def where(condition: Array, a: Array, b: Array) -> tuple[Array, Pullback]:
+    def where_pullback(dy: Array) -> Cotangents:
+        """da = dy where condition holds, else 0; db = dy where it does not, else 0"""
+        return None, lambda: np.where(condition, dy, 0), lambda: np.where(condition, 0, dy)
+
+    return np.where(condition, a, b), where_pullback

@@ -1,0 +1,37 @@
+"""Rules that keep the numbers, and change how or where they are held."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu import devices
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback
+
+
+def cast(x: Array, *, dtype: np.dtype[Any]) -> tuple[Array, Pullback]:
+    """The only rule that may narrow a cotangent: any other would be hiding a mistake."""
+    original = x.dtype
+
+    def cast_pullback(dy: Array) -> Cotangents:
+        """dx = dy, in the dtype of x"""
+        return (dy.astype(original),)
+
+    return x.astype(dtype), cast_pullback
+
+
+def move(x: Array, *, device: devices.Device) -> tuple[Array, Pullback]:
+    home = devices.device_of(x)
+
+    def move_pullback(dy: Array) -> Cotangents:
+        """dx = dy, on the device of x"""
+        return (devices.move(dy, home),)
+
+    return devices.move(x, device), move_pullback
+
+
+def clone(x: Array) -> tuple[Array, Pullback]:
+    def clone_pullback(dy: Array) -> Cotangents:
+        """dx = dy"""
+        return (dy,)
+
+    return x.copy(), clone_pullback

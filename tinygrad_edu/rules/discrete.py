@@ -1,0 +1,50 @@
+"""Operations that give Booleans or indices. No small nudge changes those, so they have no pullback."""
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, Rule, Shape
+
+
+def _elementwise(name: str, function: Callable[..., Array]) -> Rule:
+    def rule(*operands: Array) -> tuple[Array, None]:
+        return function(*operands), None
+
+    rule.__name__ = name
+    return rule
+
+
+eq = _elementwise("eq", operator.eq)
+ne = _elementwise("ne", operator.ne)
+lt = _elementwise("lt", operator.lt)
+le = _elementwise("le", operator.le)
+gt = _elementwise("gt", operator.gt)
+ge = _elementwise("ge", operator.ge)
+and_ = _elementwise("and", operator.and_)
+or_ = _elementwise("or", operator.or_)
+xor = _elementwise("xor", operator.xor)
+invert = _elementwise("invert", operator.invert)
+isnan = _elementwise("isnan", np.isnan)
+isfinite = _elementwise("isfinite", np.isfinite)
+
+
+def argmax(x: Array, *, axis: int | None, shape: Shape) -> tuple[Array, None]:
+    return x.argmax(axis).astype(np.int64).reshape(shape), None
+
+
+def argmin(x: Array, *, axis: int | None, shape: Shape) -> tuple[Array, None]:
+    return x.argmin(axis).astype(np.int64).reshape(shape), None
+
+
+def any(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, None]:
+    return x.any(axes).reshape(shape), None
+
+
+def all(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, None]:
+    return x.all(axes).reshape(shape), None
+
+
+def one_hot(labels: Array, *, classes: int) -> tuple[Array, None]:
+    return (labels[..., None] == np.arange(classes, like=labels)).astype(np.int64), None

@@ -1,0 +1,129 @@
+"""Rules that apply one function to every element."""
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback
+
+
+def neg(x: Array) -> tuple[Array, Pullback]:
+    def neg_pullback(dy: Array) -> Cotangents:
+        """dx = -dy"""
+        return (-dy,)
+
+    return -x, neg_pullback
+
+
+def abs(x: Array) -> tuple[Array, Pullback]:
+    def abs_pullback(dy: Array) -> Cotangents:
+        """dx = dy * sign(x)"""
+        return (dy * np.sign(x),)
+
+    return np.abs(x), abs_pullback
+
+
+def exp(x: Array) -> tuple[Array, Pullback]:
+    y = np.exp(x)
+
+    def exp_pullback(dy: Array) -> Cotangents:
+        """dx = dy * y"""
+        return (dy * y,)
+
+    return y, exp_pullback
+
+
+def log(x: Array) -> tuple[Array, Pullback]:
+    def log_pullback(dy: Array) -> Cotangents:
+        """dx = dy / x"""
+        return (dy / x,)
+
+    return np.log(x), log_pullback
+
+
+def sqrt(x: Array) -> tuple[Array, Pullback]:
+    y = np.sqrt(x)
+
+    def sqrt_pullback(dy: Array) -> Cotangents:
+        """dx = dy / (2 * y)"""
+        return (dy / (2 * y),)
+
+    return y, sqrt_pullback
+
+
+def sin(x: Array) -> tuple[Array, Pullback]:
+    def sin_pullback(dy: Array) -> Cotangents:
+        """dx = dy * cos(x)"""
+        return (dy * np.cos(x),)
+
+    return np.sin(x), sin_pullback
+
+
+def cos(x: Array) -> tuple[Array, Pullback]:
+    def cos_pullback(dy: Array) -> Cotangents:
+        """dx = -dy * sin(x)"""
+        return (-dy * np.sin(x),)
+
+    return np.cos(x), cos_pullback
+
+
+def tanh(x: Array) -> tuple[Array, Pullback]:
+    y = np.tanh(x)
+
+    def tanh_pullback(dy: Array) -> Cotangents:
+        """dx = dy * (1 - y**2)"""
+        return (dy * (1 - y * y),)
+
+    return y, tanh_pullback
+
+
+def sigmoid(x: Array) -> tuple[Array, Pullback]:
+    y = 1 / (1 + np.exp(-x))
+
+    def sigmoid_pullback(dy: Array) -> Cotangents:
+        """dx = dy * y * (1 - y)"""
+        return (dy * y * (1 - y),)
+
+    return y, sigmoid_pullback
+
+
+def relu(x: Array) -> tuple[Array, Pullback]:
+    y = np.maximum(x, 0)
+
+    def relu_pullback(dy: Array) -> Cotangents:
+        """dx = dy where y > 0, else 0"""
+        return (np.where(y <= 0, 0, dy),)  # not dy * (y > 0): 0 times an infinite dy is NaN
+
+    return y, relu_pullback
+
+
+def round(x: Array) -> tuple[Array, Pullback]:
+    def round_pullback(dy: Array) -> Cotangents:
+        """dx = 0"""
+        return (np.zeros_like(dy),)
+
+    return np.round(x), round_pullback
+
+
+def sign(x: Array) -> tuple[Array, Pullback]:
+    def sign_pullback(dy: Array) -> Cotangents:
+        """dx = 0"""
+        return (np.zeros_like(dy),)
+
+    return np.where(np.isnan(x), 0, np.sign(x)), sign_pullback
+
+
+def leaky_relu(x: Array, *, slope: float) -> tuple[Array, Pullback]:
+    positive = x > 0
+
+    def leaky_relu_pullback(dy: Array) -> Cotangents:
+        """dx = dy where x > 0, else dy * slope"""
+        return (np.where(positive, dy, dy * slope),)
+
+    return np.where(positive, x, x * slope), leaky_relu_pullback
+
+
+def dropout(x: Array, *, mask: Array) -> tuple[Array, Pullback]:
+    def dropout_pullback(dy: Array) -> Cotangents:
+        """dx = dy * mask"""
+        return (dy * mask,)
+
+    return x * mask, dropout_pullback

@@ -1,0 +1,118 @@
+"""Rules for images: convolution, its transpose, pooling and batch norm.
+
+im2col lays each window of an image out as a row, which makes a convolution one matrix product.
+col2im adds rows back into an image. So a convolution and its transpose are each other's pullback.
+"""
+
+import math
+
+import numpy as np
+
+from tinygrad_edu.devices import Window, kernels_for
+from tinygrad_edu.rules.products import as_rows, column_sums
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback, Shape, require_one_dtype
+
+
+def _channels_last(x: Array) -> Array:
+    return x.transpose(0, *range(2, x.ndim), 1)
+
+
+def _from_rows(matrix: Array, shape: Shape) -> Array:
+    """The channels-last numbers in `matrix`, seen as `shape`: (batch, channels, ...)."""
+    last = len(shape) - 1
+    return matrix.reshape(shape[0], *shape[2:], shape[1]).transpose(0, last, *range(1, last))
+
+
+def _pixel_rows(images: Array) -> Array:
+    """One row for each pixel, one column for each channel."""
+    return as_rows(_channels_last(images))
+
+
+def _filter_rows(weight: Array) -> Array:
+    """One row for each filter, in the order of im2col's columns."""
+    return _channels_last(weight).reshape(weight.shape[0], math.prod(weight.shape[1:]))
+
+
+def conv2d(x: Array, weight: Array, bias: Array | None, *, window: Window) -> tuple[Array, Pullback]:
+    require_one_dtype("a convolution", x, weight, bias)
+    kernels, x_shape = kernels_for(x), x.shape
+    patches = kernels.im2col(x, window)
+    y_rows = patches @ _filter_rows(weight).T
+    if bias is not None:
+        y_rows += bias
+
+    def conv2d_pullback(dy: Array) -> Cotangents:
+        """dx = col2im(dy @ weight), dweight = dy.T @ im2col(x), dbias = dy summed over all pixels"""
+        require_one_dtype("a convolution", dy, weight)
+        dy_rows = _pixel_rows(dy)
+        return (
+            lambda: kernels.col2im(dy_rows @ _filter_rows(weight), x_shape, window),
+            lambda: _from_rows(dy_rows.T @ patches, weight.shape),
+            lambda: column_sums(dy_rows),
+        )
+
+    y_shape = (x_shape[0], weight.shape[0], *window.places(*x_shape[2:]))
+    return _from_rows(y_rows, y_shape), conv2d_pullback
+
+
+def conv_transpose2d(
+    x: Array, weight: Array, bias: Array | None, *, window: Window, size: Shape
+) -> tuple[Array, Pullback]:
+    require_one_dtype("a convolution", x, weight, bias)
+    kernels, x_shape = kernels_for(x), x.shape
+    x_rows = _pixel_rows(x)
+    y = kernels.col2im(x_rows @ _filter_rows(weight), (x_shape[0], weight.shape[1], *size), window)
+
+    def conv_transpose2d_pullback(dy: Array) -> Cotangents:
+        """dx = im2col(dy) @ weight.T, dweight = x.T @ im2col(dy), dbias = dy summed over all pixels"""
+        require_one_dtype("a convolution", dy, weight)
+        patches = kernels.im2col(dy, window)
+        return (
+            lambda: _from_rows(patches @ _filter_rows(weight).T, x_shape),
+            lambda: _from_rows(x_rows.T @ patches, weight.shape),
+            lambda: column_sums(_pixel_rows(dy)),
+        )
+
+    return y if bias is None else y + bias.reshape(-1, 1, 1), conv_transpose2d_pullback
+
+
+def max_pool2d(x: Array, *, window: Window) -> tuple[Array, Pullback]:
+    kernels, x_shape = kernels_for(x), x.shape
+    y, winners = kernels.max_pool(x, window)
+
+    def max_pool2d_pullback(dy: Array) -> Cotangents:
+        """dy goes to the largest pixel of each window; the first wins a tie"""
+        return (kernels.max_pool_pullback(dy, winners, x_shape, window),)
+
+    return y, max_pool2d_pullback
+
+
+def batch_statistics(x: Array) -> tuple[Array, Array]:
+    """The mean and variance of each channel."""
+    rows = _pixel_rows(x)
+    mean = column_sums(rows) / rows.shape[0]
+    return mean, column_sums(np.square(rows - mean)) / rows.shape[0]
+
+
+def batch_norm(
+    x: Array, weight: Array, bias: Array, *, mean: Array, variance: Array, eps: float, from_batch: bool
+) -> tuple[Array, Pullback]:
+    """`from_batch` says that `mean` and `variance` are those of x itself, and so move when x does."""
+    require_one_dtype("batch norm", x, weight, bias, mean)
+    x_shape = x.shape
+    scale = 1 / np.sqrt(variance + eps)
+    z = (_pixel_rows(x) - mean) * scale
+
+    def batch_norm_pullback(dy: Array) -> Cotangents:
+        """dx = weight / std * (dy - mean(dy) - z * mean(dy * z)), dweight = sum(dy * z), dbias = sum(dy)"""
+        dy_rows = _pixel_rows(dy)
+        dweight, dbias = column_sums(dy_rows * z), column_sums(dy_rows)
+
+        def dx() -> Array:
+            n = z.shape[0]
+            dz = dy_rows - dbias / n - z * (dweight / n) if from_batch else dy_rows
+            return _from_rows(dz * (weight * scale), x_shape)
+
+        return dx, dweight, dbias
+
+    return _from_rows(z * weight + bias, x_shape), batch_norm_pullback

@@ -1,0 +1,65 @@
+"""Rules for matrix products."""
+
+import math
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback, require_one_dtype
+
+
+def as_rows(x: Array) -> Array:
+    """`x` as a matrix, with all axes but the last run together."""
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def column_sums(matrix: Array) -> Array:
+    """`matrix.sum(0)` as a product, which BLAS does several times faster."""
+    return np.ones_like(matrix, shape=matrix.shape[:1]) @ matrix
+
+
+def dot(a: Array, b: Array) -> tuple[Array, Pullback]:
+    require_one_dtype("a dot product", a, b)
+
+    def dot_pullback(dy: Array) -> Cotangents:
+        """da = dy * b, db = dy * a"""
+        require_one_dtype("a dot product", dy, a)
+        return lambda: dy * b, lambda: dy * a
+
+    return a @ b, dot_pullback
+
+
+def matvec(matrix: Array, vector: Array) -> tuple[Array, Pullback]:
+    require_one_dtype("a matrix product", matrix, vector)
+
+    def matvec_pullback(dy: Array) -> Cotangents:
+        """dmatrix = outer(dy, vector), dvector = matrix.T @ dy"""
+        require_one_dtype("a matrix product", dy, matrix)
+        return lambda: dy[:, None] * vector, lambda: matrix.T @ dy
+
+    return matrix @ vector, matvec_pullback
+
+
+def matmul(a: Array, b: Array) -> tuple[Array, Pullback]:
+    """Two matrices, or two stacks of as many matrices."""
+    require_one_dtype("a matrix product", a, b)
+
+    def matmul_pullback(dy: Array) -> Cotangents:
+        """da = dy @ b.T, db = a.T @ dy"""
+        require_one_dtype("a matrix product", dy, a)
+        return lambda: dy @ b.swapaxes(-1, -2), lambda: a.swapaxes(-1, -2) @ dy
+
+    return a @ b, matmul_pullback
+
+
+def linear(x: Array, weight: Array, bias: Array | None) -> tuple[Array, Pullback]:
+    require_one_dtype("a linear layer", x, weight, bias)
+    y = x @ weight.T
+    if bias is not None:
+        y += bias
+
+    def linear_pullback(dy: Array) -> Cotangents:
+        """dx = dy @ weight, dweight = dy.T @ x, dbias = dy summed over the batch"""
+        require_one_dtype("a linear layer", dy, weight)
+        return lambda: dy @ weight, lambda: as_rows(dy).T @ as_rows(x), lambda: column_sums(as_rows(dy))
+
+    return y, linear_pullback

@@ -1,0 +1,134 @@
+"""Rules that reduce over some axes, and the softmaxes, which are built on such reductions.
+
+Each reduces with `keepdims`, so that its result lines up with x. `shape` is that result's final shape.
+"""
+
+import math
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback, Shape
+
+
+def kept(shape: Shape, axes: Shape) -> Shape:
+    """`shape` with a 1 for each reduced axis."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def sum(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, Pullback]:
+    x_shape = x.shape
+
+    def sum_pullback(dy: Array) -> Cotangents:
+        """dx = dy, for every element that was summed"""
+        return (np.broadcast_to(dy.reshape(kept(x_shape, axes)), x_shape),)
+
+    return x.sum(axes).reshape(shape), sum_pullback
+
+
+def mean(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, Pullback]:
+    x_shape = x.shape
+    n = math.prod(x_shape[axis] for axis in axes)
+
+    def mean_pullback(dy: Array) -> Cotangents:
+        """dx = dy / n, for each of the n elements that were averaged"""
+        return (np.broadcast_to(dy.reshape(kept(x_shape, axes)) / n, x_shape),)
+
+    return x.sum(axes).reshape(shape) / n, mean_pullback
+
+
+def var(x: Array, *, axes: Shape, shape: Shape, correction: float) -> tuple[Array, Pullback]:
+    n = math.prod(x.shape[axis] for axis in axes)
+    divisor = n - correction if n > correction else 0
+    centred = x - x.sum(axes, keepdims=True) / n
+
+    def var_pullback(dy: Array) -> Cotangents:
+        """dx = dy * 2 * (x - mean(x)) / (n - correction)"""
+        return (dy.reshape(kept(centred.shape, axes)) * 2 * centred / divisor,)
+
+    return (centred * centred).sum(axes).reshape(shape) / divisor, var_pullback
+
+
+def std(x: Array, *, axes: Shape, shape: Shape, correction: float) -> tuple[Array, Pullback]:
+    variance, var_pullback = var(x, axes=axes, shape=shape, correction=correction)
+    y = np.sqrt(variance)
+
+    def std_pullback(dy: Array) -> Cotangents:
+        """dx = var_pullback(dy / (2 * y)), and 0 where y is 0"""
+        return var_pullback(np.where(y == 0, 0, dy / (2 * y)))
+
+    return y, std_pullback
+
+
+def norm(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, Pullback]:
+    y = np.sqrt((x * x).sum(axes, keepdims=True))
+
+    def norm_pullback(dy: Array) -> Cotangents:
+        """dx = dy * x / y, and 0 where y is 0"""
+        return (dy.reshape(y.shape) * np.where(y == 0, 0, x / y),)
+
+    return y.reshape(shape), norm_pullback
+
+
+def _share(dy: Array, x: Array, y: Array) -> Array:
+    """`dy` in equal parts to the elements of `x` that equal `y`."""
+    winners = (x == y) | np.isnan(x)
+    return np.where(winners, dy / winners.sum().astype(dy.dtype), 0)
+
+
+def max(x: Array) -> tuple[Array, Pullback]:
+    y = x.max()
+
+    def max_pullback(dy: Array) -> Cotangents:
+        """dy goes to the largest element; ties share it"""
+        return (_share(dy, x, y),)
+
+    return y, max_pullback
+
+
+def min(x: Array) -> tuple[Array, Pullback]:
+    y = x.min()
+
+    def min_pullback(dy: Array) -> Cotangents:
+        """dy goes to the smallest element; ties share it"""
+        return (_share(dy, x, y),)
+
+    return y, min_pullback
+
+
+def _peak(x: Array, axes: Shape) -> Array:
+    """The largest value along `axes`. With it subtracted, exp cannot overflow."""
+    return x.max(axes, keepdims=True) if x.size else x.sum(axes, keepdims=True)
+
+
+def logsumexp(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, Pullback]:
+    peak = _peak(x, axes)
+    peak = np.where(np.isinf(peak), 0, peak)  # inf - inf would be NaN
+    y = peak + np.log(np.exp(x - peak).sum(axes, keepdims=True))
+
+    def logsumexp_pullback(dy: Array) -> Cotangents:
+        """dx = dy * exp(x - y)"""
+        return (dy.reshape(y.shape) * np.exp(x - y),)
+
+    return y.reshape(shape), logsumexp_pullback
+
+
+def softmax(x: Array, *, axes: Shape) -> tuple[Array, Pullback]:
+    powers = np.exp(x - _peak(x, axes))
+    y = powers / powers.sum(axes, keepdims=True)
+
+    def softmax_pullback(dy: Array) -> Cotangents:
+        """dx = y * (dy - sum(dy * y))"""
+        return (y * (dy - (dy * y).sum(axes, keepdims=True)),)
+
+    return y, softmax_pullback
+
+
+def log_softmax(x: Array, *, axes: Shape) -> tuple[Array, Pullback]:
+    shifted = x - _peak(x, axes)
+    y = shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
+
+    def log_softmax_pullback(dy: Array) -> Cotangents:
+        """dx = dy - exp(y) * sum(dy)"""
+        return (dy - np.exp(y) * dy.sum(axes, keepdims=True),)
+
+    return y, log_softmax_pullback

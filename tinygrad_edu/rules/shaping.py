@@ -1,0 +1,92 @@
+"""Rules that move elements about. Each pullback moves the cotangent's elements back."""
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.rules.types import Array, At, Cotangents, Pullback, Shape
+
+
+def reshape(x: Array, *, shape: Shape) -> tuple[Array, Pullback]:
+    x_shape = x.shape
+
+    def reshape_pullback(dy: Array) -> Cotangents:
+        """dx = dy, in the shape of x"""
+        return (dy.reshape(x_shape),)
+
+    return x.reshape(shape), reshape_pullback
+
+
+def permute(x: Array, *, axes: Shape) -> tuple[Array, Pullback]:
+    def permute_pullback(dy: Array) -> Cotangents:
+        """dx = dy, with the axes put back in their old order"""
+        inverse = [axes.index(axis) for axis in range(len(axes))]
+        return (dy.transpose(inverse),)
+
+    return x.transpose(axes), permute_pullback
+
+
+def expand(x: Array, *, shape: Shape) -> tuple[Array, Pullback]:
+    def expand_pullback(dy: Array) -> Cotangents:
+        """dx = dy, summed over the copies"""
+        return (dy,)  # this is broadcasting, which the sweep undoes
+
+    return np.broadcast_to(x, shape), expand_pullback
+
+
+def repeat(x: Array, *, counts: Shape) -> tuple[Array, Pullback]:
+    x_shape = x.shape
+    tile_shape = (1,) * (len(counts) - x.ndim) + x_shape
+
+    def repeat_pullback(dy: Array) -> Cotangents:
+        """dx = dy, summed over the copies"""
+        # Split each axis into (which copy, where in it), and sum over the first of each pair.
+        split = [size for pair in zip(counts, tile_shape, strict=True) for size in pair]
+        return (dy.reshape(split).sum(tuple(range(0, len(split), 2))).reshape(x_shape),)
+
+    return np.tile(x, counts), repeat_pullback
+
+
+def cat(*parts: Array, axis: int) -> tuple[Array, Pullback]:
+    ends = list(accumulate(part.shape[axis] for part in parts))
+
+    def cat_pullback(dy: Array) -> Cotangents:
+        """each part gets its own slice of dy"""
+        return list(np.split(dy, ends[:-1], axis))
+
+    return np.concatenate(parts, axis), cat_pullback
+
+
+def stack(*parts: Array, axis: int) -> tuple[Array, Pullback]:
+    def stack_pullback(dy: Array) -> Cotangents:
+        """each part gets its own slice of dy"""
+        return [piece.squeeze(axis) for piece in np.split(dy, dy.shape[axis], axis)]
+
+    return np.stack(parts, axis), stack_pullback
+
+
+def index(x: Array, *, at: Any) -> tuple[Array, Pullback]:
+    def index_pullback(dy: Array) -> Cotangents:
+        """dx = dy at the index, and 0 elsewhere; an index that repeats adds up"""
+        return (At(at, dy),)
+
+    return x[at], index_pullback
+
+
+def assign(x: Array, values: Array, *, at: Any) -> tuple[Array, Pullback]:
+    """`x[at] = values`, on a copy."""
+    y = x.copy()
+    y[at] = values
+
+    def assign_pullback(dy: Array) -> Cotangents:
+        """dx = dy, but 0 where x was overwritten; dvalues = dy at the index"""
+
+        def dx() -> Array:
+            survivors = dy.copy()
+            survivors[at] = 0
+            return survivors
+
+        return dx, lambda: dy[at]
+
+    return y, assign_pullback
