@@ -1,0 +1,34 @@
+"""The engine's switches. Each thread has its own, so a `with` block in one cannot reach into another."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from tinygrad_edu.engine.observer import Observer
+
+
+class Mode(threading.local):
+    grad_enabled: bool = True
+    differentiating: bool = False  # inside pullback() or gradient()
+    block_rules: tuple[Any, ...] = ()  # those of the open `with using_rule(...)` blocks
+    observer: Observer | None = None
+
+
+mode = Mode()
+
+
+@contextmanager
+def switched(**settings: Any) -> Iterator[None]:
+    """Change some switches for a block, and put them back however it ends."""
+    before = {name: getattr(mode, name) for name in settings}
+    try:
+        vars(mode).update(settings)
+        yield
+    finally:
+        vars(mode).update(before)
+
+
+def no_grad() -> AbstractContextManager[None]:
+    """A block, or a decorated function, in which operations leave no steps behind."""
+    return switched(grad_enabled=False)

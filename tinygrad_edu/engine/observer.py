@@ -1,0 +1,47 @@
+"""What the engine tells whoever is watching. `record()` installs the observer behind the stepper."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from tinygrad_edu.engine.tensor import Node, Step, Tensor
+from tinygrad_edu.rules.types import Array, At, Pullback, Rule
+
+
+class Observer(Protocol):
+    def call_starts(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        """A module or a stage of a Sequential is about to run."""
+
+    def call_ends(self) -> None: ...
+
+    def rule_starts(self) -> None: ...
+
+    def rule_ends(
+        self,
+        name: str,
+        rule: Rule,
+        pullback: Pullback | None,
+        inputs: Sequence[Any],
+        options: Mapping[str, Any],
+        output: Tensor,
+    ) -> None: ...
+
+    def operation_fails(self, name: str, args: Sequence[Any], error: Exception) -> None: ...
+
+    def written(self, target: Tensor, source: Tensor | None) -> None:
+        """`target` was overwritten in place, with the numbers of `source` if there is one."""
+
+    def cut(self, how: str, sources: Sequence[Tensor], result: Tensor | None) -> None:
+        """Numbers were taken out of `sources` without their history."""
+
+    def optimizer_steps(self, optimizer: Any) -> None: ...
+
+    def sweep_starts(self, root: Node, seed: Array) -> None: ...
+
+    def pullback_starts(self, step: Step, dy: Array) -> None: ...
+
+    def pullback_returns(self, position: int, dx: Array | At | None) -> None:
+        """The running pullback's cotangent for its input at `position`."""
+
+    def pullback_ends(self) -> None: ...
+
+    def sweep_ends(self, gradients: Mapping[Tensor, Array], error: Exception | None) -> None: ...

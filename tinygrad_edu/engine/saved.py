@@ -1,0 +1,100 @@
+"""What a pullback saved, and whether anything has overwritten it since.
+
+A pullback saves a value simply by closing over it. Every in-place write stamps the memory that it
+touched, so the sweep has to look into a closure only if some write came after that step.
+"""
+
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from tinygrad_edu.devices import is_array
+from tinygrad_edu.engine.errors import SavedValueChangedError
+from tinygrad_edu.engine.sites import Site, user_site
+from tinygrad_edu.engine.tensor import Step, Tensor, clock, describe
+from tinygrad_edu.rules.types import Array
+
+
+class Write(NamedTuple):
+    time: int
+    site: Site
+    forget: Any  # a weak reference, which removes this entry when the buffer is freed
+
+
+_writes: dict[int, Write] = {}  # the last write to each buffer, by the buffer's id
+_latest = -1
+
+
+def buffer_of(array: Array) -> Array:
+    """The array that owns the memory which `array` looks at."""
+    owner, base = array, array.base
+    while base is not None:
+        owner = base if is_array(base) else owner
+        base = getattr(base, "base", None)
+    return owner
+
+
+def stamp(*arrays: Array) -> None:
+    """Note that the user's current line has written to these arrays."""
+    global _latest
+    site = user_site()
+    _latest = next(clock)
+    for buffer in map(buffer_of, arrays):
+        key = id(buffer)
+        forget = _writes[key].forget if key in _writes else weakref.ref(buffer, partial(_writes.pop, key))
+        _writes[key] = Write(_latest, site, forget)
+
+
+def saved_arrays(pullback: Any) -> Iterator[Array]:
+    """Every array that `pullback` holds on to, however deep in lists, closures and modules."""
+    waiting, seen = [pullback], set()
+    while waiting:
+        held = waiting.pop()
+        if is_array(held):
+            yield held
+        elif id(held) not in seen:
+            seen.add(id(held))
+            waiting += _held_by(held)
+
+
+def _held_by(holder: Any) -> list[Any]:
+    if isinstance(holder, FunctionType):
+        held = (
+            [holder.__defaults__, holder.__kwdefaults__]
+            if holder.__defaults__ or holder.__kwdefaults__
+            else []
+        )
+        for cell in holder.__closure__ or ():
+            try:
+                held.append(cell.cell_contents)
+            except ValueError:  # a variable that was never assigned
+                continue
+        return held
+    if isinstance(holder, list | tuple):
+        return list(holder)
+    if isinstance(holder, dict):
+        return list(holder.values())
+    if isinstance(holder, Tensor):
+        return [holder.array]
+    if isinstance(holder, partial):
+        return [holder.func, holder.args, holder.keywords]
+    if isinstance(holder, MethodType):
+        return [holder.__self__]
+    if callable(holder) and not isinstance(holder, type):  # a module, or a pullback written as a class
+        return [getattr(holder, "__dict__", None)]
+    return []
+
+
+def require_unchanged(step: Step) -> None:
+    if _latest < step.time:
+        return
+    for array in saved_arrays(step.pullback):
+        write = _writes.get(id(buffer_of(array)))
+        if write and write.time > step.time:
+            error = SavedValueChangedError(
+                f"a value that it saved, {describe(array)}, was overwritten in place"
+            )
+            error.site = write.site
+            raise error

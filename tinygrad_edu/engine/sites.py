@@ -1,0 +1,42 @@
+"""Where in the user's program something happened."""
+
+import linecache
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+LIBRARY = str(Path(__file__).parent.parent) + os.sep
+
+
+class Site(NamedTuple):
+    filename: str
+    line: int
+    function: str
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.filename, self.line).strip()
+
+    @property
+    def file_label(self) -> str:
+        """The file's name, or nothing for a notebook cell, whose file name is made up."""
+        path = Path(self.filename)
+        return "" if path.parent.name.startswith("ipykernel_") or path.name.startswith("<") else path.name
+
+    def __str__(self) -> str:
+        place = f"line {self.line}"
+        if self.file_label:
+            place += f" of {self.file_label}"
+        return place if self.function == "<module>" else f"{place}, in {self.function}"
+
+    def quoted(self) -> str:
+        return f"{self}: {self.source}" if self.source else str(self)
+
+
+def user_site() -> Site:
+    """The innermost line outside this library that is running now."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(LIBRARY):
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

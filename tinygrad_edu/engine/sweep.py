@@ -1,0 +1,124 @@
+"""The backward sweep: hand a cotangent from the loss back to the leaves, one pullback at a time."""
+
+from collections.abc import Container, Iterator
+from heapq import heappop, heappush
+
+import numpy as np
+
+from tinygrad_edu.devices import device_of, is_array, kernels_for
+from tinygrad_edu.engine.errors import BadCotangentError, GraphFreedError
+from tinygrad_edu.engine.explain import backward_error
+from tinygrad_edu.engine.mode import mode
+from tinygrad_edu.engine.saved import require_unchanged, saved_arrays
+from tinygrad_edu.engine.tensor import Node, Step, Tensor, describe
+from tinygrad_edu.rules.types import Array, At, Shape
+
+
+class Pending:
+    """The cotangents that have arrived so far, summed for each node, and the steps that wait to run."""
+
+    def __init__(self) -> None:
+        self.totals: dict[Node, Array] = {}
+        self.queue: list[tuple[int, Step]] = []
+        self.ours: set[Node] = set()  # totals that we allocated, and so may add to in place
+
+    def add(self, node: Node, dx: Array | At) -> None:
+        total = self.totals.get(node)
+        if total is None and isinstance(node, Step):
+            heappush(self.queue, (-node.time, node))
+        if not isinstance(dx, At):
+            self.totals[node] = dx if total is None else total + dx  # not +=: others may hold that array
+            return
+        if total is None or node not in self.ours or total.dtype != dx.values.dtype or not node.shape:
+            zeros = np.zeros_like(dx.values, shape=node.shape)
+            total = self.totals[node] = zeros if total is None else (zeros[None] + total).reshape(node.shape)
+            self.ours.add(node)
+        kernels_for(total).scatter_add(total, dx.index, dx.values)
+
+    def pop_latest(self) -> tuple[Step, Array]:
+        """Whatever used a step's output came after it. So the latest step has all that it will ever get."""
+        _, step = heappop(self.queue)
+        return step, self.totals.pop(step)
+
+
+def sweep(root: Node, seed: Array, free: bool, wanted: Container[Node] | None = None) -> dict[Tensor, Array]:
+    """The gradient of each leaf that `root` depends on, given `seed` as the cotangent of `root`."""
+    observer = mode.observer
+    pending, gradients = Pending(), {}
+    drift: dict[Node, Step] = {}  # for a cotangent of the wrong dtype, the step where that began
+    pending.add(root, seed)
+    if observer:
+        observer.sweep_starts(root, seed)
+
+    with np.errstate(all="ignore"):
+        while pending.queue:
+            step, dy = pending.pop_latest()
+            if step.retained and (output := step.retained()) is not None:
+                gradients[output] = dy
+            try:
+                for node, dx in run_pullback(step, dy, wanted):
+                    values = dx.values if isinstance(dx, At) else dx
+                    if values.dtype != node.dtype:
+                        drift.setdefault(node, drift.get(step, step))
+                    if isinstance(node, Tensor):
+                        require_like(node, values)
+                    pending.add(node, dx)
+            except Exception as cause:
+                error = backward_error(step, dy, cause, drift)
+                if observer:
+                    observer.sweep_ends({}, error)
+                raise error from None
+            if observer:
+                observer.pullback_ends()
+            # As in PyTorch, a step that saved nothing has nothing to free, and may be swept again.
+            if free and next(saved_arrays(step.pullback), None) is not None:
+                step.pullback = None
+
+    gradients |= {leaf: total for leaf, total in pending.totals.items() if isinstance(leaf, Tensor)}
+    if observer:
+        observer.sweep_ends(gradients, None)
+    return gradients
+
+
+def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Iterator[tuple[Node, Array | At]]:
+    """Each input of `step` that needs a gradient, with its cotangent."""
+    observer = mode.observer
+    if observer:
+        observer.pullback_starts(step, dy)
+    if step.pullback is None:
+        raise GraphFreedError(
+            "an earlier backward() has freed the values that it saved. Compute the loss afresh, .detach() "
+            "what is carried over from the last batch, or pass retain_graph=True the first time"
+        )
+    require_unchanged(step)
+    for position, (node, dx) in enumerate(zip(step.inputs, step.pullback(dy), strict=True)):
+        if node is None or (wanted is not None and node not in wanted):
+            continue
+        cotangent = dx() if callable(dx) else dx
+        if cotangent is not None and not isinstance(cotangent, At):
+            cotangent = fit_shape(cotangent, node.shape, step.shape, position)
+        if observer:
+            observer.pullback_returns(position, cotangent)
+        if cotangent is not None:
+            yield node, cotangent
+
+
+def fit_shape(dx: Array, shape: Shape, output_shape: Shape, position: int) -> Array:
+    """Undo broadcasting: an element that was copied many times gets the sum of its copies' cotangents."""
+    if not is_array(dx):
+        raise BadCotangentError(f"cotangent {position + 1} is a {type(dx).__name__}, not an array")
+    if dx.shape == shape:
+        return dx
+    padded = (1,) * (dx.ndim - len(shape)) + shape
+    stretched = tuple(axis for axis in range(dx.ndim) if padded[axis] != dx.shape[axis])
+    if dx.shape != output_shape or len(padded) > dx.ndim or any(padded[axis] != 1 for axis in stretched):
+        raise BadCotangentError(
+            f"cotangent {position + 1} has shape {dx.shape}, but its input has shape {shape}"
+        )
+    return dx.sum(stretched).reshape(shape)
+
+
+def require_like(leaf: Tensor, dx: Array) -> None:
+    """Casting here would make a wrong rule look right."""
+    if dx.dtype != leaf.array.dtype or device_of(dx) is not device_of(leaf.array):
+        raise RuntimeError(f"a leaf that is {describe(leaf.array)} refuses a gradient that is {describe(dx)}")

@@ -1,0 +1,100 @@
+"""Running a user's rule. It gets the arguments as they were written, and we check what it gives back."""
+
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.devices import as_array, is_array
+from tinygrad_edu.engine.entry import is_module, tensors_in
+from tinygrad_edu.engine.errors import BadCotangentError
+from tinygrad_edu.engine.forward import track
+from tinygrad_edu.engine.mode import mode, switched
+from tinygrad_edu.engine.saved import buffer_of
+from tinygrad_edu.engine.tensor import Tensor
+from tinygrad_edu.rules.types import Array, Cotangents, Pullback, Rule
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def raw(value: Any) -> Any:
+    """`value` with each tensor in it replaced by its array."""
+    if isinstance(value, Tensor):
+        return value.array
+    if type(value) in (list, tuple):
+        return type(value)(raw(item) for item in value)
+    return {name: raw(item) for name, item in value.items()} if type(value) is dict else value
+
+
+def apply_user_rule(function: Any, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    __tracebackhide__ = True
+    if is_module(function):
+        args = (function, *args)  # as `self` is, so that the rule can answer for its parameters
+    answered = [*args, *(value for value in kwargs.values() if tensors_in(value))]
+    inputs = [item for arg in answered for item in tensors_in(arg) or [arg]]
+
+    observer = mode.observer
+    if observer:
+        observer.rule_starts()
+    with switched(grad_enabled=False, observer=None), np.errstate(all="ignore"):
+        result: Any = rule(*raw(args), **raw(kwargs))
+    if not (isinstance(result, tuple) and len(result) == 2 and is_array(result[0]) and callable(result[1])):
+        found = (
+            [type(part).__name__ for part in result] if isinstance(result, tuple) else type(result).__name__
+        )
+        raise TypeError(f"the rule {name_of(rule)} must return (an array, its pullback), not {found}")
+    value, pullback = result
+    if any(buffer_of(value) is buffer_of(x.array) for x in tensors_in(answered)):
+        value = value.copy()  # or a write to the output would change an input behind the graph's back
+
+    output = track(name_of(function), value, _checked(pullback, [_layout(arg) for arg in answered]), inputs)
+    if observer:
+        observer.rule_ends(name_of(function), rule, pullback, inputs, kwargs, output)
+    return output
+
+
+def _layout(arg: Any) -> Any:
+    """How the cotangent of `arg` is laid out: by parameter name, as a list, or (None) as one array."""
+    if isinstance(arg, Tensor) or not tensors_in(arg):
+        return None
+    if is_module(arg):
+        return dict.fromkeys(name for name, _ in arg.named_parameters())
+    return [_layout(item) if tensors_in(item) else [] for item in arg]
+
+
+def _flatten(dx: Any, layout: Any) -> list[Any]:
+    if layout is None:
+        return [dx]
+    if not layout:  # something in a list that is no tensor
+        return []
+    dx = dx() if callable(dx) else dx
+    if isinstance(layout, dict):
+        if dx is not None and not (isinstance(dx, dict) and dx.keys() <= layout.keys()):
+            raise BadCotangentError(f"a module's cotangent is None, or a dict with keys from {list(layout)}")
+        return [(dx or {}).get(name) for name in layout]
+    parts = [None] * len(layout) if dx is None else dx
+    if len(parts) != len(layout):
+        raise BadCotangentError(f"a list of {len(layout)} needs as many cotangents, not {len(parts)}")
+    return [item for part, inner in zip(parts, layout, strict=True) for item in _flatten(part, inner)]
+
+
+def _checked(pullback: Pullback, layouts: list[Any]) -> Pullback:
+    @wraps(pullback)
+    def checked_pullback(dy: Array) -> Cotangents:
+        cotangents = pullback(
+            as_array(dy).copy()
+        )  # other steps may share dy, and `dy *= 2` is easily written
+        if not isinstance(cotangents, tuple | list):
+            raise BadCotangentError(
+                "it must return a tuple, with one cotangent for each argument: (dx,) for one"
+            )
+        if len(cotangents) != len(layouts):
+            raise BadCotangentError(
+                f"it returned {len(cotangents)} cotangent(s) for {len(layouts)} argument(s); "
+                "give None for an argument that has no gradient"
+            )
+        return [item for dx, layout in zip(cotangents, layouts, strict=True) for item in _flatten(dx, layout)]
+
+    return checked_pullback

@@ -1,0 +1,142 @@
+"""Users' rules: how they are given, and how one is chosen in place of the plain call."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+from tinygrad_edu.engine.entry import tensors_in
+from tinygrad_edu.engine.errors import AmbiguousRuleError
+from tinygrad_edu.engine.mode import mode, switched
+from tinygrad_edu.engine.sites import Site, user_site
+from tinygrad_edu.engine.subset import refuse_other_arguments
+from tinygrad_edu.engine.user_call import apply_user_rule, name_of, raw
+from tinygrad_edu.rules.types import Rule
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
+Condition = Callable[..., bool]
+
+
+@dataclass(frozen=True, eq=False)
+class UserRule:
+    target: Any
+    rule: Rule
+    when: Condition | None
+    priority: float
+    for_a_block: bool
+    site: Site
+
+    def __post_init__(self) -> None:
+        for role, given in ("target", self.target), ("condition", self.when):
+            if given is not None and not callable(given):
+                raise TypeError(f"a rule's {role} must be a function, a module or None, not {given!r}")
+        if not callable(self.rule):
+            raise TypeError(f"a rule is a function that returns (value, pullback), not {self.rule!r}")
+
+    @property
+    def rank(self) -> tuple[float, bool]:
+        return self.priority, self.for_a_block
+
+    def matches(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        of_that_class = isinstance(self.target, type) and isinstance(function, self.target)
+        if self.target is not None and self.target != function and not of_that_class:
+            return False
+        return self.when is None or bool(self.when(function, *raw(args), **raw(kwargs)))
+
+    def remove(self) -> None:
+        """Take back a rule that was given by `define_rule`."""
+        if self in _lasting_rules:
+            _lasting_rules.remove(self)
+
+
+_lasting_rules: list[UserRule] = []
+
+
+def define_rule(target: Any, rule: Rule, *, when: Condition | None = None, priority: float = 0) -> UserRule:
+    """Use `rule` for `target` from now on, or until `.remove()` is called on the result.
+
+    `target` is a built-in operation, a function decorated with `operation`, a module, a class of modules,
+    a stage of a Sequential, or None for any of these. `when(function, *args)` may narrow it further.
+    Of the rules that match a call, the one with the highest priority is used.
+    """
+    new = UserRule(target, rule, when, priority, False, user_site())
+    name = getattr(rule, "__qualname__", "<unnamed>")
+    for old in list(_lasting_rules):
+        # Running a notebook cell again redefines its rule, which should not tie with its former self.
+        redefined = "<" not in name and getattr(old.rule, "__qualname__", "") == name
+        if old.target == target and (
+            old.rule is rule or (redefined and old.rule.__module__ == rule.__module__)
+        ):
+            old.remove()
+    _lasting_rules.append(new)
+    return new
+
+
+def using_rule(target: Any, rule: Rule, *, when: Condition | None = None, priority: float = 0) -> Any:
+    """As `define_rule`, for one `with` block in this thread. At equal priority it outranks a lasting rule."""
+    return _for_a_block(UserRule(target, rule, when, priority, True, user_site()))
+
+
+@contextmanager
+def _for_a_block(rule: UserRule) -> Iterator[None]:
+    with switched(block_rules=(*mode.block_rules, rule)):
+        yield
+
+
+def choose_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rule | None:
+    """The user's rule for this call, if it has one and something is being differentiated."""
+    if not mode.grad_enabled:
+        return None
+    matches = [one for one in (*_lasting_rules, *mode.block_rules) if one.matches(function, args, kwargs)]
+    if not matches:
+        return None
+    if not mode.differentiating and not any(
+        x.requires_grad for x in tensors_in([function, args, *kwargs.values()])
+    ):
+        return None
+    highest = max(one.rank for one in matches)
+    best = [one for one in matches if one.rank == highest]
+    if len(best) > 1:
+        names = " and ".join(f"{name_of(one.rule)} (given at {one.site})" for one in best)
+        raise AmbiguousRuleError(
+            f"more than one rule matches {name_of(function)}, at {user_site().quoted()}",
+            f"The tie is between {names}. Give one a higher priority, or narrow its condition.",
+        )
+    return best[0].rule
+
+
+def call(
+    function: Any, plain: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Result:
+    """Call `function` through its user's rule. With none, run `plain` and differentiate through that."""
+    __tracebackhide__ = True
+    if _lasting_rules or mode.block_rules:
+        try:
+            if rule := choose_rule(function, args, kwargs):
+                return cast(Result, apply_user_rule(function, rule, args, kwargs))
+        except Exception as error:
+            if mode.observer:
+                mode.observer.operation_fails(name_of(function), args, error)
+            raise
+    return plain(*args, **kwargs)
+
+
+def operation(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Make `function` an operation: one that can be given a rule of its own."""
+
+    @wraps(function)
+    def dispatch(*args: P.args, **kwargs: P.kwargs) -> Result:
+        __tracebackhide__ = True
+        try:
+            return call(dispatch, function, args, kwargs)
+        except Exception as error:
+            if isinstance(error, TypeError):
+                refuse_other_arguments(function, args, kwargs)
+            if mode.observer:
+                mode.observer.operation_fails(function.__name__, args, error)
+            raise
+
+    vars(dispatch)["is_operation"] = True
+    return dispatch
