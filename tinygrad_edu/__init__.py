@@ -1,0 +1,114 @@
+"""tinygrad_edu: learn why gradients fail. The API is a subset of PyTorch's, plus tools to look inside."""
+
+from typing import Any
+
+from tinygrad_edu import nn, optim, utils
+from tinygrad_edu.devices import find_device as device
+from tinygrad_edu.devices.random import manual_seed
+from tinygrad_edu.engine import Tensor, define_rule, gradient, no_grad, operation, pullback, using_rule
+from tinygrad_edu.engine.errors import BackwardError
+from tinygrad_edu.engine.subset import unknown_name
+from tinygrad_edu.ops import (
+    FloatTensor,
+    LongTensor,
+    abs,
+    add,
+    all,
+    allclose,
+    any,
+    arange,
+    argmax,
+    cat,
+    clamp,
+    clone,
+    cos,
+    detach,
+    div,
+    dot,
+    eq,
+    exp,
+    eye,
+    flatten,
+    from_numpy,
+    full,
+    gather,
+    ge,
+    gt,
+    isfinite,
+    isnan,
+    le,
+    linspace,
+    log,
+    log_softmax,
+    logsumexp,
+    lt,
+    masked_fill,
+    matmul,
+    max,
+    maximum,
+    mean,
+    min,
+    minimum,
+    mul,
+    ne,
+    neg,
+    norm,
+    ones,
+    ones_like,
+    permute,
+    pow,
+    rand,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    relu,
+    reshape,
+    round,
+    sigmoid,
+    sign,
+    sin,
+    softmax,
+    sqrt,
+    squeeze,
+    stack,
+    std,
+    sub,
+    sum,
+    tanh,
+    tensor,
+    transpose,
+    unsqueeze,
+    var,
+    where,
+    zeros,
+    zeros_like,
+)
+from tinygrad_edu.ops.dtypes import boolean as bool
+from tinygrad_edu.ops.dtypes import float32, float64, int64
+from tinygrad_edu.rules.types import At
+from tinygrad_edu.utils.files import load, save
+
+float, double, long = float32, float64, int64
+
+__all__ = [
+    "pullback", "gradient", "operation", "define_rule", "using_rule", "At", "BackwardError",
+    "Tensor", "no_grad", "manual_seed", "device", "save", "load", "nn", "optim", "utils",
+    "float32", "float64", "int64", "float", "double", "long", "bool",
+    "add", "sub", "mul", "div", "pow", "maximum", "minimum", "clamp", "where", "masked_fill", "matmul",
+    "dot",
+    "neg", "abs", "exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu", "round", "sign", "isnan",
+    "isfinite",
+    "eq", "ne", "lt", "le", "gt", "ge", "allclose",
+    "sum", "mean", "var", "std", "max", "min", "argmax", "any", "all", "logsumexp", "norm", "softmax",
+    "log_softmax",
+    "reshape", "flatten", "squeeze", "unsqueeze", "transpose", "permute", "cat", "stack",
+    "gather",
+    "clone", "detach",
+    "tensor", "from_numpy", "zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn",
+    "randint", "randperm", "zeros_like", "ones_like", "randn_like", "FloatTensor", "LongTensor",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name(__name__, name, __all__)

@@ -1,0 +1,73 @@
+"""Modules that hold others in order."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from tinygrad_edu.nn.module import Module, observed_call
+
+Stage = Callable[..., Any]
+
+
+class ModuleList(Module):
+    """A list whose modules are registered, under the names "0", "1", ..."""
+
+    def __init__(self, modules: Iterable[Stage] | None = None) -> None:
+        self._names: list[str] = []
+        self.extend(modules or ())
+
+    def _put(self, name: str, stage: Stage) -> None:
+        if not callable(stage):
+            hint = "; unpack it with *" if isinstance(stage, list | tuple) else ""
+            raise TypeError(
+                f"{type(self).__name__} holds modules and functions, not a {type(stage).__name__}{hint}"
+            )
+        setattr(self, name, stage)
+        if name not in self._names:
+            self._names.append(name)
+
+    def append(self, module: Stage) -> Self:
+        self._put(str(len(self)), module)
+        return self
+
+    def extend(self, modules: Iterable[Stage]) -> Self:
+        for module in modules:
+            self.append(module)
+        return self
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self._names)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return ModuleList(list(self)[index])
+        return getattr(self, self._names[operator.index(index)])
+
+    def __setitem__(self, index: int, module: Stage) -> None:
+        self._put(self._names[index], module)
+
+
+class Sequential(ModuleList):
+    """Feeds each stage's output to the next. A stage may be any callable, and may be given a rule."""
+
+    def __init__(self, *stages: Any) -> None:
+        named = stages[0] if len(stages) == 1 and isinstance(stages[0], Mapping) else {}
+        super().__init__(() if named else stages)
+        for name, stage in named.items():
+            self._put(name, stage)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            names = self._names[index]
+            return Sequential({name: getattr(self, name) for name in names}) if names else Sequential()
+        return super().__getitem__(index)
+
+    def forward(self, x: Any) -> Any:
+        __tracebackhide__ = True
+        for stage in self:
+            finds_its_own_rule = isinstance(stage, Module) or hasattr(stage, "is_operation")
+            x = stage(x) if finds_its_own_rule else observed_call(stage, stage, (x,), {})
+        return x

@@ -1,0 +1,35 @@
+"""The layers and losses as plain functions."""
+
+from typing import Any
+
+from tinygrad_edu.engine.subset import unknown_name
+from tinygrad_edu.nn.functional.basic import (
+    dropout,
+    embedding,
+    leaky_relu,
+    linear,
+    log_softmax,
+    one_hot,
+    relu,
+    softmax,
+)
+from tinygrad_edu.nn.functional.images import batch_norm, conv2d, conv_transpose2d, max_pool2d
+from tinygrad_edu.nn.functional.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    mse_loss,
+    nll_loss,
+)
+from tinygrad_edu.ops import sigmoid, tanh
+
+__all__ = [
+    "linear", "embedding", "dropout", "relu", "leaky_relu", "tanh", "sigmoid", "softmax", "log_softmax",
+    "one_hot",
+    "conv2d", "conv_transpose2d", "max_pool2d", "batch_norm",
+    "mse_loss", "cross_entropy", "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("nn.functional", name, __all__)

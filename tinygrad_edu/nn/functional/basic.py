@@ -1,0 +1,97 @@
+"""Linear layers, embeddings, dropout and activations."""
+
+from tinygrad_edu import ops
+from tinygrad_edu.devices.random import generator
+from tinygrad_edu.engine import Tensor, apply, operation
+from tinygrad_edu.engine.forward import require_one_device
+from tinygrad_edu.ops.operands import need_floats, need_indices, need_same_dtype, need_tensor
+from tinygrad_edu.ops.writing import in_place
+from tinygrad_edu.rules import discrete, elementwise, products, shaping
+
+
+def need_bias(name: str, bias: Tensor | None, size: int) -> None:
+    if bias is not None and bias.shape != (size,):
+        raise NotImplementedError(
+            f"{name} with a bias of shape {bias.shape} is not supported; it needs ({size},)"
+        )
+
+
+@operation
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`."""
+    need_same_dtype("linear", input=input, weight=weight, bias=bias)
+    if weight.ndim != 2:
+        raise NotImplementedError(
+            f"linear with a weight of shape {weight.shape} is not supported; use a matrix"
+        )
+    outputs, features = weight.shape
+    if input.shape[-1:] != (features,):
+        raise RuntimeError(
+            f"this linear layer takes {features} features, but its input has shape {input.shape}; "
+            "flatten the input, or change in_features"
+        )
+    need_bias("linear", bias, outputs)
+    return apply(products.linear, input, weight, bias)
+
+
+@operation
+def embedding(input: Tensor, weight: Tensor) -> Tensor:
+    """The rows of `weight` that `input` names."""
+    need_tensor("embedding", input, weight)
+    require_one_device("embedding", (input, weight))
+    if weight.ndim != 2:
+        raise RuntimeError(f"an embedding's weight is a matrix, not of shape {weight.shape}")
+    need_indices("an embedding's indices", input, weight.shape[0])
+    return apply(shaping.index, weight, at=input.array)
+
+
+@operation
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    need_tensor("one_hot", tensor)
+    if num_classes == -1:
+        num_classes = int(ops.max(tensor)) + 1
+    need_indices("one_hot's labels", tensor, num_classes)
+    return apply(discrete.one_hot, tensor, classes=num_classes)
+
+
+@operation
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each element with probability `p`, and scale the others up so that the mean stays."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout's p is a probability, between 0 and 1, not {p}")
+    if not training or p == 0:
+        return input
+    if inplace:
+        return in_place(dropout, input, p)
+    need_floats("dropout", input)
+    mask = (generator.random(input.shape) >= p) * (1 / (1 - p) if p < 1 else 0)
+    return apply(elementwise.dropout, input, mask=input.device.from_host(mask.astype(input.dtype)))
+
+
+@operation
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    return in_place(ops.relu, input) if inplace else ops.relu(input)
+
+
+@operation
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    if inplace:
+        return in_place(leaky_relu, input, negative_slope)
+    need_floats("leaky_relu", input)
+    return apply(elementwise.leaky_relu, input, slope=float(negative_slope))
+
+
+def _dim_or_default(input: Tensor, dim: int | None) -> int:
+    """PyTorch's old choice, which forum snippets still rely on."""
+    need_tensor("softmax", input)
+    return dim if dim is not None else 0 if input.ndim in (0, 1, 3) else 1
+
+
+@operation
+def softmax(input: Tensor, dim: int | None = None) -> Tensor:
+    return ops.softmax(input, _dim_or_default(input, dim))
+
+
+@operation
+def log_softmax(input: Tensor, dim: int | None = None) -> Tensor:
+    return ops.log_softmax(input, _dim_or_default(input, dim))

@@ -1,0 +1,114 @@
+"""Layers for vectors and sequences, and activations."""
+
+from tinygrad_edu import ops
+from tinygrad_edu.engine import Tensor
+from tinygrad_edu.engine.subset import strict
+from tinygrad_edu.nn import functional as F
+from tinygrad_edu.nn.init import default_parameter
+from tinygrad_edu.nn.module import Module, Parameter
+from tinygrad_edu.ops.operands import need_tensor
+
+
+class Linear(Module):
+    @strict
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = default_parameter(in_features, out_features, in_features)
+        self.bias = default_parameter(in_features, out_features) if bias else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+
+class Embedding(Module):
+    @strict
+    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.weight = Parameter(ops.randn(num_embeddings, embedding_dim))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.weight)
+
+
+class RNNCell(Module):
+    """One step of a recurrent network: the next hidden state, from an input and the last hidden state."""
+
+    @strict
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh"
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
+        self.input_size, self.hidden_size, self.nonlinearity = input_size, hidden_size, nonlinearity
+        self.weight_ih = default_parameter(hidden_size, hidden_size, input_size)
+        self.weight_hh = default_parameter(hidden_size, hidden_size, hidden_size)
+        self.bias_ih = default_parameter(hidden_size, hidden_size) if bias else None
+        self.bias_hh = default_parameter(hidden_size, hidden_size) if bias else None
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        need_tensor("RNNCell", input)
+        if input.ndim not in (1, 2):
+            raise ValueError(
+                f"RNNCell takes one time step, (batch, features), not {input.shape}; loop over time"
+            )
+        shape = (*input.shape[:-1], self.hidden_size)
+        if hx is None:
+            hx = ops.zeros(shape, dtype=input.dtype, device=input.device)
+        if hx.shape != shape:
+            raise RuntimeError(
+                f"for an input of shape {input.shape}, the hidden state is {shape}, not {hx.shape}"
+            )
+        total = F.linear(input, self.weight_ih, self.bias_ih) + F.linear(hx, self.weight_hh, self.bias_hh)
+        return ops.tanh(total) if self.nonlinearity == "tanh" else ops.relu(total)
+
+
+class Dropout(Module):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"dropout's p is a probability, between 0 and 1, not {p}")
+        self.p, self.inplace = p, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training, self.inplace)
+
+
+class Flatten(Module):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.flatten(input, self.start_dim, self.end_dim)
+
+
+class ReLU(Module):
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu(input, inplace=True) if self.inplace else F.relu(input)
+
+
+class LeakyReLU(Module):
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        self.negative_slope, self.inplace = negative_slope, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.leaky_relu(input, negative_slope=self.negative_slope, inplace=self.inplace)
+
+
+class Tanh(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.tanh(input)
+
+
+class Sigmoid(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.sigmoid(input)
+
+
+class Softmax(Module):
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, dim=self.dim)

@@ -1,0 +1,202 @@
+"""A Module is a function with parameters. It finds them among its attributes, and its children's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+from tinygrad_edu import devices
+from tinygrad_edu.engine import Tensor, mode, no_grad, wrap
+from tinygrad_edu.engine.subset import strict, unknown_name
+from tinygrad_edu.engine.user_rules import call
+from tinygrad_edu.ops.converting import destination
+from tinygrad_edu.ops.dtypes import float32, float64
+from tinygrad_edu.ops.operands import need_tensor
+from tinygrad_edu.ops.writing import copy_
+
+Result = TypeVar("Result")
+
+
+class Parameter(Tensor):
+    """A leaf that a module registers, and so saves, moves and hands to the optimizer."""
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        need_tensor("Parameter", data)
+        self.array = data.array
+        self.requires_grad = requires_grad
+
+
+def observed_call(
+    function: Any, plain: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Result:
+    """As the engine's `call`, and tell the observer which steps belong together."""
+    __tracebackhide__ = True
+    observer = mode.observer
+    if observer is None:
+        return call(function, plain, args, kwargs)
+    observer.call_starts(function, [*args, *kwargs.values()])
+    try:
+        return call(function, plain, args, kwargs)
+    finally:
+        observer.call_ends()
+
+
+class Module:
+    """Subclass it, assign layers and parameters in `__init__`, and write `forward`.
+
+    As in PyTorch, layers in a plain list or dict are not found; ModuleList is for those.
+    """
+
+    training = True
+    _buffer_names: tuple[str, ...] = ()
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return observed_call(self, self.forward, args, kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"{name} is a parameter, and a {type(value).__name__} in its place would not train; "
+                f"assign an nn.Parameter, or use {name}.copy_(...) under no_grad()"
+            )
+        super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, tensor: Tensor | None) -> None:
+        """Keep a tensor that is saved and moved with the module, but not trained."""
+        self._buffer_names = (*self._buffer_names, name)
+        setattr(self, name, tensor)
+
+    def _children(self) -> dict[str, "Module"]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Module)}
+
+    def _walk(self, prefix: str = "", above: tuple["Module", ...] = ()) -> Iterator[tuple[str, "Module"]]:
+        """This module and all below it, each with the prefix of its names. A shared one comes up again."""
+        yield prefix, self
+        for name, child in self._children().items():
+            if child is not self and child not in above:
+                yield from child._walk(f"{prefix}{name}.", (*above, self))
+
+    def _state(self) -> dict[str, Tensor]:
+        """Every parameter and buffer, by name."""
+        state: dict[str, Tensor] = {}
+        for prefix, module in self._walk():
+            own = vars(module)
+            names = [name for name, value in own.items() if isinstance(value, Parameter)]
+            state |= {
+                prefix + name: own[name] for name in (*names, *module._buffer_names) if own[name] is not None
+            }
+        return state
+
+    def modules(self) -> Iterator["Module"]:
+        return iter({id(module): module for _, module in self._walk()}.values())
+
+    def apply(self, function: Callable[["Module"], Any]) -> Self:
+        """Call `function` on every module below this one, and then on this one."""
+        for child in self._children().values():
+            child.apply(function)
+        function(self)
+        return self
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """A parameter that is shared comes once, under its first name."""
+        seen = set()
+        for name, tensor in self._state().items():
+            if isinstance(tensor, Parameter) and id(tensor) not in seen:
+                seen.add(id(tensor))
+                yield name, tensor
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The parameters and buffers by name. They share the module's memory: deepcopy to keep a snapshot."""
+        return {name: wrap(tensor.array) for name, tensor in self._state().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> None:
+        """Copy `state_dict` in. If any of it does not fit, nothing is changed."""
+        own = self._state()
+        shared = [name for name in own if name in state_dict]
+        need_tensor("load_state_dict", *(state_dict[name] for name in shared))
+        faults = [
+            f"{name} has shape {state_dict[name].shape}, not {own[name].shape}"
+            for name in shared
+            if state_dict[name].shape != own[name].shape
+        ]
+        if strict:
+            faults += [f"{name} is missing" for name in own if name not in state_dict]
+            faults += [f"{name} is unexpected" for name in state_dict if name not in own]
+        if faults:
+            raise RuntimeError(f"the state does not fit this {type(self).__name__}: {'; '.join(faults)}")
+        with no_grad():
+            for name in shared:
+                copy_(own[name], state_dict[name])
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(list(self.parameters()), set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    @strict
+    def to(self, *targets: Any, device: Any = None, dtype: Any = None) -> Self:
+        """Move or convert in place. Each parameter stays the same object, so an optimizer still holds it."""
+        device, dtype = destination(targets, device, dtype)
+        if dtype is not None and dtype.kind != "f":
+            raise TypeError(f"a module's parameters must be floats, not {dtype}")
+        for tensor in self._state().values():
+            for x in (tensor,) if tensor.grad is None else (tensor, tensor.grad):
+                if dtype is not None and x.dtype.kind == "f":
+                    x.array = x.array.astype(dtype, copy=False)
+                if device is not None:
+                    x.array = devices.move(x.array, device)
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
+
+    def float(self) -> Self:
+        return self.to(float32)
+
+    def double(self) -> Self:
+        return self.to(float64)
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):  # a property that raised AttributeError itself: let that show
+            return object.__getattribute__(self, name)
+        hint = unknown_name(type(self).__name__, name, dir(self)).args[0].partition("supported. ")[2]
+        raise AttributeError(f"{type(self).__name__}.{name} was never assigned, or is not supported. {hint}")
+
+    def extra_repr(self) -> str:
+        plain = (bool, int, float, str, tuple)
+        settings = [(name, value) for name, value in vars(self).items() if isinstance(value, plain)]
+        return ", ".join(
+            f"{name}={value!r}" for name, value in settings if name != "training" and name[0] != "_"
+        )
+
+    def __repr__(self) -> str:
+        lines = [f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in self._children().items()]
+        inside = "".join(lines) + "\n" if lines else self.extra_repr()
+        return f"{type(self).__name__}({inside})"
+
+
+def clear_gradients(parameters: list[Any], set_to_none: bool) -> None:
+    for parameter in parameters:
+        if set_to_none:
+            parameter.grad = None
+        elif parameter.grad is not None:
+            copy_(parameter.grad, 0)

@@ -1,0 +1,88 @@
+"""The functions on tensors. Each checks and promotes its arguments, then hands them to a rule."""
+
+from tinygrad_edu.ops.arithmetic import (
+    add,
+    clamp,
+    div,
+    dot,
+    masked_fill,
+    matmul,
+    maximum,
+    minimum,
+    mul,
+    pow,
+    sub,
+    where,
+)
+from tinygrad_edu.ops.comparing import allclose, eq, ge, gt, le, lt, ne
+from tinygrad_edu.ops.converting import clone, detach
+from tinygrad_edu.ops.elementwise import (
+    abs,
+    cos,
+    exp,
+    isfinite,
+    isnan,
+    log,
+    neg,
+    relu,
+    round,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    tanh,
+)
+from tinygrad_edu.ops.indexing import gather
+from tinygrad_edu.ops.making import (
+    FloatTensor,
+    LongTensor,
+    arange,
+    eye,
+    from_numpy,
+    full,
+    linspace,
+    ones,
+    ones_like,
+    rand,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from tinygrad_edu.ops.methods import bind_methods
+from tinygrad_edu.ops.reducing import (
+    all,
+    any,
+    argmax,
+    log_softmax,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    softmax,
+    std,
+    sum,
+    var,
+)
+from tinygrad_edu.ops.shaping import cat, flatten, permute, reshape, squeeze, stack, transpose, unsqueeze
+
+__all__ = [
+    "add", "sub", "mul", "div", "pow", "maximum", "minimum", "clamp", "where", "masked_fill", "matmul",
+    "dot",
+    "neg", "abs", "exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu", "round", "sign", "isnan",
+    "isfinite",
+    "eq", "ne", "lt", "le", "gt", "ge", "allclose",
+    "sum", "mean", "var", "std", "max", "min", "argmax", "any", "all", "logsumexp", "norm", "softmax",
+    "log_softmax",
+    "reshape", "flatten", "squeeze", "unsqueeze", "transpose", "permute", "cat", "stack",
+    "gather",
+    "clone", "detach",
+    "tensor", "from_numpy", "zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn",
+    "randint", "randperm", "zeros_like", "ones_like", "randn_like", "FloatTensor", "LongTensor",
+]  # fmt: skip
+
+bind_methods()

@@ -1,0 +1,153 @@
+"""Arithmetic on two or three operands, with broadcasting, and matrix products."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.engine import Tensor, apply, operation, wrap
+from tinygrad_edu.ops.operands import (
+    Operand,
+    as_operand,
+    broadcast_shape,
+    broadcasting,
+    cast,
+    expand_to,
+    need_same_dtype,
+    need_tensor,
+    promote,
+    reshape_to,
+)
+from tinygrad_edu.rules import arithmetic, products
+
+
+def _scaled(other: Any, alpha: float) -> Any:
+    return other if alpha == 1 else other * as_operand("alpha", alpha)
+
+
+@operation
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    a, b = promote("add", input, other)
+    return broadcasting(arithmetic.add, *((a, b) if alpha == 1 else promote("add", a, _scaled(b, alpha))))
+
+
+@operation
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    for x in input, other:
+        if isinstance(x, bool) or (isinstance(x, Tensor) and x.array.dtype.kind == "b"):
+            raise RuntimeError("Booleans cannot be subtracted; use .float(), or ~ to invert a mask")
+    a, b = promote("sub", input, other)
+    return broadcasting(arithmetic.sub, *((a, b) if alpha == 1 else promote("sub", a, _scaled(b, alpha))))
+
+
+@operation
+def mul(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(arithmetic.mul, *promote("mul", input, other))
+
+
+@operation
+def div(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(arithmetic.div, *promote("div", input, other, to_float=True))
+
+
+@operation
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    try:
+        return broadcasting(arithmetic.pow, *promote("pow", input, exponent))
+    except ValueError:
+        raise RuntimeError("negative powers of integers are not supported; convert with .float()") from None
+
+
+@operation
+def maximum(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(arithmetic.maximum, *promote("maximum", input, other))
+
+
+@operation
+def minimum(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(arithmetic.minimum, *promote("minimum", input, other))
+
+
+@operation
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    need_tensor("clamp", input)
+    if min is None and max is None:
+        raise RuntimeError("clamp needs min, max or both")
+    x, *bounds = promote("clamp", input, *(bound for bound in (min, max) if bound is not None))
+    lowest, highest = (-np.inf, np.inf) if x.dtype.kind == "f" else _integer_range(x)
+    low = lowest if min is None else bounds[0]
+    high = highest if max is None else bounds[-1]
+    return broadcasting(arithmetic.clamp, x, low, high)
+
+
+def _integer_range(x: Tensor) -> tuple[float, float]:
+    return (False, True) if x.dtype.kind == "b" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+
+
+def _need_mask(name: str, mask: Any) -> Tensor:
+    mask = as_operand(name, mask)
+    if not isinstance(mask, Tensor) or mask.dtype.kind != "b":
+        found = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        raise RuntimeError(f"{name} needs a Boolean tensor as its condition, not {found}; try .bool()")
+    return mask
+
+
+@operation
+def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Tensor:
+    """`input` where `condition` holds and `other` elsewhere. Both are computed everywhere."""
+    if input is None or other is None:
+        raise NotImplementedError("where(condition) alone is not supported; give it both branches")
+    mask = _need_mask("where", condition)
+    a, b = promote("where", input, other)
+    if not isinstance(input, Tensor) and not isinstance(other, Tensor) and not (a.ndim or b.ndim):
+        a, b = (wrap(np.full_like(mask.array, x.array.item(), x.dtype, shape=())) for x in (a, b))
+    return broadcasting(arithmetic.where, mask, a, b)
+
+
+@operation
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    need_tensor("masked_fill", input)
+    filler = as_operand("masked_fill", value)
+    if isinstance(filler, Tensor) and filler.ndim:
+        raise RuntimeError(f"masked_fill takes one value, not a tensor of shape {filler.shape}; use where")
+    filler = cast(filler, input.dtype) if isinstance(filler, Tensor) else input.dtype.type(filler).item()
+    return broadcasting(
+        arithmetic.where, _need_mask("masked_fill", mask), *promote("masked_fill", filler, input)
+    )
+
+
+def _factors(name: str, input: Any, other: Any) -> tuple[Tensor, Tensor]:
+    a, b = as_operand(name, input), as_operand(name, other)
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.ndim and b.ndim):
+        raise RuntimeError(f"{name} needs vectors or matrices; multiply by a scalar with *")
+    need_same_dtype(name, **{"the left": a, "the right": b})
+    columns, rows = a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]
+    if columns != rows:
+        raise RuntimeError(
+            f"{name} cannot multiply shapes {a.shape} and {b.shape}: the inner sizes, {columns} and {rows}, "
+            "differ. Is a transpose missing?"
+        )
+    return a, b
+
+
+@operation
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    a, b = _factors("dot", input, tensor)
+    if a.ndim > 1 or b.ndim > 1:
+        raise RuntimeError(f"dot needs two vectors, not shapes {a.shape} and {b.shape}; use @ for matrices")
+    return apply(products.dot, a, b)
+
+
+@operation
+def matmul(input: Operand, other: Operand) -> Tensor:
+    a, b = _factors("matmul", input, other)
+    if a.ndim <= 2 and b.ndim == 1:
+        return apply(products.dot if a.ndim == 1 else products.matvec, a, b)
+    if a.ndim > 1 and b.ndim > 1 and a.shape[:-2] == b.shape[:-2]:
+        return apply(products.matmul, a, b)
+    # A vector is a matrix of one row (on the left) or one column (on the right), and stacks broadcast.
+    stack = broadcast_shape("matmul", a.shape[:-2], b.shape[:-2])
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    a = a if rows else reshape_to(a, (1, *a.shape))
+    b = b if columns else reshape_to(b, (*b.shape, 1))
+    y = apply(products.matmul, expand_to(a, stack + a.shape[-2:]), expand_to(b, stack + b.shape[-2:]))
+    return reshape_to(y, stack + rows + columns)

@@ -1,0 +1,57 @@
+"""Comparisons and logic. Their results are Booleans, which have no gradient."""
+
+import numpy as np
+
+from tinygrad_edu.engine import Tensor, operation
+from tinygrad_edu.engine.forward import require_one_device
+from tinygrad_edu.engine.subset import strict
+from tinygrad_edu.ops.operands import Operand, broadcast_shape, broadcasting, need_same_dtype, promote
+from tinygrad_edu.rules import discrete
+from tinygrad_edu.rules.types import Rule
+
+
+@operation
+def eq(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.eq, *promote("eq", input, other))
+
+
+@operation
+def ne(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.ne, *promote("ne", input, other))
+
+
+@operation
+def lt(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.lt, *promote("lt", input, other))
+
+
+@operation
+def le(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.le, *promote("le", input, other))
+
+
+@operation
+def gt(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.gt, *promote("gt", input, other))
+
+
+@operation
+def ge(input: Operand, other: Operand) -> Tensor:
+    return broadcasting(discrete.ge, *promote("ge", input, other))
+
+
+def logical(rule: Rule, *values: Operand) -> Tensor:
+    operands = promote(rule.__name__, *values)
+    if any(isinstance(x, Tensor) and x.dtype.kind == "f" for x in operands):
+        raise RuntimeError("&, |, ^ and ~ need Booleans or integers, not floats; write (a < b) & (c < d)")
+    return broadcasting(rule, *operands)
+
+
+@strict
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    need_same_dtype("allclose", input=input, other=other)
+    require_one_device("allclose", (input, other))
+    broadcast_shape("allclose", input.shape, other.shape)
+    return bool(np.allclose(input.array, other.array, rtol, atol, equal_nan))

@@ -1,0 +1,122 @@
+"""Changing a tensor's dtype or device, and taking its numbers out of the graph."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu import devices
+from tinygrad_edu.devices import CPU, Device, find_device
+from tinygrad_edu.engine import Tensor, apply, mode, operation, wrap
+from tinygrad_edu.ops.dtypes import DType, check_dtype
+from tinygrad_edu.ops.making import FloatTensor, LongTensor
+from tinygrad_edu.ops.operands import cast, need_tensor
+from tinygrad_edu.rules import converting
+
+
+def destination(targets: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device | None, DType | None]:
+    """What the arguments of `.to(...)` ask for."""
+    for target in targets:
+        if isinstance(target, Tensor):
+            device, dtype = target.device, target.dtype
+        elif isinstance(target, str | Device):
+            device = target
+        else:
+            dtype = target
+    return None if device is None else find_device(device), None if dtype is None else check_dtype(dtype)
+
+
+@operation
+def to(
+    input: Tensor, *targets: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False
+) -> Tensor:
+    """`input` on another device, in another dtype, or both. Gradients flow back through either change."""
+    device, dtype = destination(targets, device, dtype)
+    x = input if dtype is None else cast(input, dtype)
+    return x if device in (None, x.device) else apply(converting.move, x, device=device)
+
+
+def type(input: Tensor, dtype: Any = None) -> Tensor:
+    if dtype is None:
+        raise NotImplementedError("type() without a dtype is not supported; read .dtype")
+    return to(input, dtype={FloatTensor: np.float32, LongTensor: np.int64}.get(dtype, dtype))
+
+
+@operation
+def clone(input: Tensor) -> Tensor:
+    need_tensor("clone", input)
+    return apply(converting.clone, input)
+
+
+def _cut(how: str, source: Tensor, result: Tensor | None = None) -> None:
+    if mode.observer:
+        mode.observer.cut(how, [source], result)
+
+
+def detach(input: Tensor, how: str = "detach") -> Tensor:
+    """The same memory, with no history."""
+    need_tensor("detach", input)
+    detached = wrap(input.array)
+    _cut(how, input, detached)
+    return detached
+
+
+def set_data(target: Tensor, source: Tensor) -> None:
+    need_tensor(".data", source)
+    if target.requires_grad and source.dtype.kind != "f":
+        raise RuntimeError(f"a tensor that requires a gradient must hold floats, not {source.dtype}")
+    if source.array is not target.array:  # after `x.data -= ...` it is, and the write is already done
+        target.array, target.view_of = source.array, None
+        if mode.observer:
+            mode.observer.written(target, source)
+
+
+def item(input: Tensor) -> Any:
+    if input.array.size != 1:
+        raise RuntimeError(
+            f"only a tensor of one element is a number or a truth value, and this has shape {input.shape}; "
+            "use .tolist(), or reduce it with .mean(), .any() or .all()"
+        )
+    _cut("item", input)
+    return devices.move(input.array, CPU).item()
+
+
+def tolist(input: Tensor) -> Any:
+    _cut("tolist", input)
+    return devices.move(input.array, CPU).tolist()
+
+
+def numpy(input: Tensor) -> Any:
+    """The tensor's own memory, as a NumPy array."""
+    if input.requires_grad and mode.grad_enabled:
+        raise RuntimeError("NumPy cannot carry a gradient; use .detach().numpy() to leave the history behind")
+    if input.device is not CPU:
+        raise TypeError(f"this tensor is on {input.device}, where NumPy cannot see it; use .cpu().numpy()")
+    _cut("numpy", input)
+    return input.array.view()  # so that changing its shape cannot change ours
+
+
+def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
+    input.requires_grad = requires_grad
+    return input
+
+
+def retain_grad(input: Tensor) -> None:
+    """Have `backward` fill in .grad for this tensor too, though it is no leaf."""
+    if not input.requires_grad:
+        raise RuntimeError("retain_grad needs a tensor that requires a gradient")
+    if input.grad_fn:
+        input.grad_fn.retained = weakref.ref(input)
+
+
+def show(input: Tensor) -> str:
+    notes = [] if input.array.size or input.ndim == 1 else [f"size={input.shape}"]
+    if input.device is not CPU:
+        notes.append(f"device='{input.device}'")
+    if input.dtype not in (np.float32, np.int64, np.bool_):
+        notes.append(f"dtype={input.dtype}")
+    if input.requires_grad:
+        notes.append(f"grad_fn={input.grad_fn}" if input.grad_fn else "requires_grad=True")
+    host = devices.move(input.array, CPU)
+    numbers = np.array2string(host, precision=4, floatmode="maxprec_equal", separator=", ", prefix="tensor(")
+    return f"tensor({', '.join([numbers, *notes])})"

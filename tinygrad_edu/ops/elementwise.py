@@ -1,0 +1,91 @@
+"""Functions of one tensor, element by element."""
+
+from tinygrad_edu.engine import Tensor, apply, operation
+from tinygrad_edu.ops.operands import need_tensor, promote
+from tinygrad_edu.rules import converting, discrete, elementwise
+from tinygrad_edu.rules.types import Rule
+
+
+def _on_floats(rule: Rule, input: Tensor) -> Tensor:
+    need_tensor(rule.__name__, input)
+    return apply(rule, *promote(rule.__name__, input, to_float=True))
+
+
+def _on_numbers(rule: Rule, input: Tensor) -> Tensor:
+    need_tensor(rule.__name__, input)
+    if input.array.dtype.kind == "b":
+        raise RuntimeError(f"{rule.__name__} needs numbers, not bool; use .float(), or ~ to invert a mask")
+    return apply(rule, input)
+
+
+@operation
+def exp(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.exp, input)
+
+
+@operation
+def log(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.log, input)
+
+
+@operation
+def sqrt(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.sqrt, input)
+
+
+@operation
+def sin(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.sin, input)
+
+
+@operation
+def cos(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.cos, input)
+
+
+@operation
+def tanh(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.tanh, input)
+
+
+@operation
+def sigmoid(input: Tensor) -> Tensor:
+    return _on_floats(elementwise.sigmoid, input)
+
+
+@operation
+def neg(input: Tensor) -> Tensor:
+    return _on_numbers(elementwise.neg, input)
+
+
+@operation
+def abs(input: Tensor) -> Tensor:
+    return _on_numbers(elementwise.abs, input)
+
+
+@operation
+def relu(input: Tensor) -> Tensor:
+    return _on_numbers(elementwise.relu, input)
+
+
+@operation
+def round(input: Tensor) -> Tensor:
+    return _on_numbers(elementwise.round, input)
+
+
+@operation
+def sign(input: Tensor) -> Tensor:
+    need_tensor("sign", input)
+    return apply(converting.clone if input.dtype.kind == "b" else elementwise.sign, input)
+
+
+@operation
+def isnan(input: Tensor) -> Tensor:
+    need_tensor("isnan", input)
+    return apply(discrete.isnan, input)
+
+
+@operation
+def isfinite(input: Tensor) -> Tensor:
+    need_tensor("isfinite", input)
+    return apply(discrete.isfinite, input)

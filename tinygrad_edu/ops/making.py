@@ -1,0 +1,268 @@
+"""Making tensors. They start on the host, and are then sent to their device."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu import devices
+from tinygrad_edu.devices import CPU, Array, Device, Shape, find_device
+from tinygrad_edu.devices.random import generator
+from tinygrad_edu.engine import Tensor, mode, wrap
+from tinygrad_edu.engine.subset import strict
+from tinygrad_edu.ops.dtypes import DType, check_dtype, dtype_of_number, float32, int64, result_dtype
+from tinygrad_edu.ops.operands import as_operand, need_tensor, sizes_of
+
+Where = str | Device | None
+
+
+def _leaf(array: Array, dtype: DType | None, device: Where, requires_grad: bool) -> Tensor:
+    array = array.astype(check_dtype(array.dtype if dtype is None else dtype), copy=False)
+    leaf = wrap(array if device is None else devices.move(array, find_device(device)))
+    leaf.requires_grad = requires_grad
+    return leaf
+
+
+def _shape(sizes: tuple[Any, ...], size: Any = None) -> Shape:
+    shape = sizes_of(sizes if size is None else (size,))
+    if any(n < 0 for n in shape):
+        raise RuntimeError(f"sizes cannot be negative, as they are in {shape}")
+    return shape
+
+
+def _unpack(data: Any, dtypes: set[DType], tensors: list[Tensor]) -> Any:
+    """`data` as nested lists of numbers and host arrays, noting the dtypes and tensors met on the way."""
+    if isinstance(data, bool | int | float) and not isinstance(data, np.generic):
+        dtypes.add(dtype_of_number(data))
+        return data
+    if isinstance(data, list | tuple | range):
+        return [_unpack(item, dtypes, tensors) for item in data]
+    if isinstance(data, Tensor):
+        tensors.append(data)
+        data = data.array
+    if not devices.is_array(data):
+        raise TypeError(f"a tensor is made of numbers, lists or arrays, not {type(data).__name__}")
+    dtypes.add(data.dtype)
+    return devices.move(data, CPU)
+
+
+@strict
+def tensor(
+    data: Any, *, dtype: DType | None = None, device: Where = None, requires_grad: bool = False
+) -> Tensor:
+    """A new leaf with a copy of `data`. Python floats become float32; arrays keep their dtype."""
+    dtypes: set[DType] = set()
+    sources: list[Tensor] = []
+    numbers = _unpack(data, dtypes, sources)
+    if dtype is None:
+        floats = [one for one in dtypes if one.kind in "fc"]
+        dtype = np.result_type(*(floats or dtypes or [float32]))
+    try:
+        array = np.array(numbers, check_dtype(dtype))
+    except ValueError:
+        raise ValueError("a tensor's rows must all have the same length") from None
+    home = data.device if isinstance(data, Tensor) else devices.device_of(data)
+    leaf = _leaf(array, None, device or home, requires_grad)
+    if sources and mode.observer:
+        mode.observer.cut("tensor", sources, leaf)
+    return leaf
+
+
+def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
+    """A tensor that shares the memory of `array`."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}; use tensor(...)")
+    return _leaf(np.asarray(array), None, None, False)
+
+
+def _typed(data: tuple[Any, ...], dtype: DType) -> Tensor:
+    if all(isinstance(size, int) for size in data):
+        return zeros(data or 0, dtype=dtype)
+    return tensor(*data, dtype=dtype)
+
+
+def FloatTensor(*data: Any) -> Tensor:
+    """A float32 tensor of a list or array; or, given sizes, of that many zeros."""
+    return _typed(data, float32)
+
+
+def LongTensor(*data: Any) -> Tensor:
+    """An int64 tensor of a list or array; or, given sizes, of that many zeros."""
+    return _typed(data, int64)
+
+
+@strict
+def full(
+    size: Any,
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    value = as_operand("full", fill_value)
+    number = value.array if isinstance(value, Tensor) else value
+    return _leaf(
+        np.full(_shape((size,)), number),
+        result_dtype([value]) if dtype is None else dtype,
+        device,
+        requires_grad,
+    )
+
+
+@strict
+def zeros(
+    *sizes: Any,
+    size: Any = None,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return _leaf(np.zeros(_shape(sizes, size), float32), dtype, device, requires_grad)
+
+
+@strict
+def ones(
+    *sizes: Any,
+    size: Any = None,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return _leaf(np.ones(_shape(sizes, size), float32), dtype, device, requires_grad)
+
+
+@strict
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    rows, columns = _shape((n, n if m is None else m))
+    return _leaf(np.eye(rows, columns, dtype=float32), dtype, device, requires_grad)
+
+
+@strict
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    if end is None:
+        start, end = 0, start
+    natural = (
+        float32 if result_dtype([as_operand("arange", x) for x in (start, end, step)]).kind == "f" else int64
+    )
+    start, end, step = map(float if natural == float32 else int, (start, end, step))
+    if step == 0 or (end - start) * step < 0 or not math.isfinite(end - start):
+        raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}")
+    values = start + step * np.arange(math.ceil((end - start) / step))
+    return _leaf(values, natural if dtype is None else dtype, device, requires_grad)
+
+
+@strict
+def linspace(
+    start: float,
+    end: float,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    values = np.linspace(float(start), float(end), _shape((steps,))[0])
+    return _leaf(values, float32 if dtype is None else dtype, device, requires_grad)
+
+
+def _float_dtype(dtype: DType | None) -> Any:
+    if dtype is not None and check_dtype(dtype).kind != "f":
+        raise RuntimeError(f"these random numbers are floats, not {dtype}; use randint for integers")
+    return float32 if dtype is None else dtype
+
+
+@strict
+def rand(
+    *sizes: Any,
+    size: Any = None,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Uniform on [0, 1)."""
+    return _leaf(generator.random(_shape(sizes, size), _float_dtype(dtype)), None, device, requires_grad)
+
+
+@strict
+def randn(
+    *sizes: Any,
+    size: Any = None,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Normal, with mean 0 and variance 1."""
+    return _leaf(
+        generator.standard_normal(_shape(sizes, size), _float_dtype(dtype)), None, device, requires_grad
+    )
+
+
+@strict
+def randint(
+    low: int = 0,
+    high: Any = None,
+    size: Any = None,
+    *,
+    dtype: DType | None = None,
+    device: Where = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Integers from `low` to `high` - 1. As in PyTorch, `low` may be left out."""
+    if size is None:
+        high, size = None, high
+    if high is None:
+        low, high = 0, low
+    if not isinstance(size, list | tuple) or low >= high:
+        raise RuntimeError("randint needs low < high and a tuple of sizes, as in randint(0, 10, (3,))")
+    return _leaf(generator.integers(low, high, _shape((size,)), int64), dtype, device, requires_grad)
+
+
+@strict
+def randperm(
+    n: int, *, dtype: DType | None = None, device: Where = None, requires_grad: bool = False
+) -> Tensor:
+    return _leaf(generator.permutation(*_shape((n,))).astype(int64), dtype, device, requires_grad)
+
+
+def _like(make: Any, input: Tensor, dtype: DType | None, device: Where, requires_grad: bool) -> Tensor:
+    need_tensor(f"{make.__name__}_like", input)
+    dtype = input.dtype if dtype is None else dtype
+    made: Tensor = make(input.shape, dtype=dtype, device=device or input.device, requires_grad=requires_grad)
+    return made
+
+
+@strict
+def zeros_like(
+    input: Tensor, *, dtype: DType | None = None, device: Where = None, requires_grad: bool = False
+) -> Tensor:
+    return _like(zeros, input, dtype, device, requires_grad)
+
+
+@strict
+def ones_like(
+    input: Tensor, *, dtype: DType | None = None, device: Where = None, requires_grad: bool = False
+) -> Tensor:
+    return _like(ones, input, dtype, device, requires_grad)
+
+
+@strict
+def randn_like(
+    input: Tensor, *, dtype: DType | None = None, device: Where = None, requires_grad: bool = False
+) -> Tensor:
+    return _like(randn, input, dtype, device, requires_grad)

@@ -1,0 +1,144 @@
+"""Getting arguments ready for a rule: one dtype, one device, shapes that fit, dims that exist."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.devices import CPU, Shape
+from tinygrad_edu.engine import Tensor, apply, wrap
+from tinygrad_edu.ops.dtypes import DType, check_dtype, float32, result_dtype
+from tinygrad_edu.rules import converting, shaping
+from tinygrad_edu.rules.types import Rule
+
+Operand = Tensor | float | np.ndarray[Any, Any] | np.generic
+Dims = int | Sequence[int] | None
+
+
+def need_tensor(name: str, *values: Any) -> None:
+    for value in values:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} needs a tensor, not {type(value).__name__}; make one with tensor(...)")
+
+
+def need_floats(name: str, *values: Tensor) -> None:
+    need_tensor(name, *values)
+    for value in values:
+        if value.array.dtype.kind != "f":
+            raise RuntimeError(f"{name} needs floats, not {value.dtype}; convert with .float()")
+
+
+def need_same_dtype(name: str, **tensors: Tensor | None) -> None:
+    given = {role: x for role, x in tensors.items() if x is not None}
+    need_tensor(name, *given.values())
+    if len({x.array.dtype for x in given.values()}) > 1:
+        found = ", ".join(f"{role} is {x.dtype}" for role, x in given.items())
+        raise RuntimeError(f"{name} needs one dtype, but {found}; convert with .float() or .double()")
+
+
+def need_indices(name: str, indices: Tensor, size: int) -> None:
+    """Refuse anything but whole numbers from 0 to `size` - 1."""
+    need_tensor(name, indices)
+    if indices.dtype.kind not in "iu":
+        raise RuntimeError(f"{name} must be integers, not {indices.dtype}; convert with .long()")
+    if indices.array.size:
+        for extreme in int(indices.array.min()), int(indices.array.max()):
+            if not 0 <= extreme < size:
+                raise IndexError(f"{name} must lie between 0 and {size - 1}, but one is {extreme}")
+
+
+def as_operand(name: str, value: Any) -> Tensor | float:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Tensor | float | int):
+        return value
+    if isinstance(value, np.ndarray):
+        return wrap(np.array(value, check_dtype(value.dtype)))  # a copy: we could not see NumPy write to it
+    raise TypeError(f"{name} takes tensors, arrays and numbers, not {type(value).__name__}")
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.array.dtype == dtype else apply(converting.cast, x, dtype=dtype)
+
+
+def promote(name: str, *values: Any, to_float: bool = False) -> list[Any]:
+    """The operands in one dtype. Each conversion is a `cast` step; Python numbers need none."""
+    first = values[0]
+    if isinstance(first, Tensor) and first.array.dtype.kind == "f":
+        kind, dtype = type(first.array), first.array.dtype
+        for x in values:
+            alike = isinstance(x, Tensor) and x.array.dtype == dtype and type(x.array) is kind
+            if not alike and type(x) not in (float, int):
+                break
+        else:
+            return list(values)  # by far the commonest case
+    operands = [as_operand(name, value) for value in values]
+    dtype = result_dtype(operands)
+    if to_float and dtype.kind != "f":
+        dtype = float32
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    if not tensors:
+        return [wrap(np.array(x, dtype)) for x in operands]
+    device = next((x.device for x in tensors if x.device is not CPU), CPU)
+    # As in PyTorch, a 0-d tensor on the host may join tensors on a GPU.
+    operands = [
+        apply(converting.move, x, device=device) if _is_host_scalar(x) and device is not CPU else x
+        for x in operands
+    ]
+    return [cast(x, dtype) if isinstance(x, Tensor) else x for x in operands]
+
+
+def _is_host_scalar(x: Tensor | float) -> bool:
+    return isinstance(x, Tensor) and x.ndim == 0 and x.device is CPU
+
+
+def broadcast_shape(name: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise RuntimeError(
+            f"{name} cannot broadcast shapes {' and '.join(map(str, shapes))}: counting from the last "
+            "dimension, sizes must be equal or 1. Line them up with reshape, unsqueeze or transpose"
+        ) from None
+
+
+def broadcasting(rule: Rule, *operands: Any) -> Tensor:
+    """Apply an elementwise rule. Shapes are examined only to explain a failure."""
+    try:
+        return apply(rule, *operands)
+    except ValueError:
+        broadcast_shape(rule.__name__, *(x.shape for x in operands if isinstance(x, Tensor)))
+        raise
+
+
+def expand_to(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else apply(shaping.expand, x, shape=shape)
+
+
+def reshape_to(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else apply(shaping.reshape, x, shape=shape)
+
+
+def axis_of(dim: int, ndim: int) -> int:
+    """`dim` counted from the front. A 0-d tensor answers to 0 and -1."""
+    limit = max(ndim, 1)
+    if not -limit <= operator.index(dim) < limit:
+        raise IndexError(f"dim {dim} is out of range: it must lie between {-limit} and {limit - 1}")
+    return operator.index(dim) % limit
+
+
+def axes_of(dims: Dims, ndim: int) -> Shape:
+    """The axes that `dims` names; all of them if it names none."""
+    listed = () if dims is None else dims if isinstance(dims, Sequence) else (dims,)
+    axes = tuple(axis_of(dim, ndim) for dim in listed)
+    if len(set(axes)) < len(axes):
+        raise RuntimeError(f"dims {dims} name one dimension twice")
+    return axes if axes and ndim else tuple(range(ndim))
+
+
+def sizes_of(sizes: Sequence[Any]) -> Shape:
+    """Both `f(2, 3)` and `f((2, 3))` mean (2, 3)."""
+    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes))

@@ -1,0 +1,141 @@
+"""Changing a tensor's shape, and joining tensors."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tinygrad_edu.devices import Shape
+from tinygrad_edu.engine import Tensor, apply, operation
+from tinygrad_edu.ops.dtypes import result_dtype
+from tinygrad_edu.ops.operands import Dims, axes_of, axis_of, cast, need_tensor, sizes_of
+from tinygrad_edu.ops.views import take_view
+from tinygrad_edu.rules import converting, shaping
+
+
+def _new_shape(input: Tensor, sizes: Sequence[Any]) -> Shape:
+    """The shape that `sizes` asks for, with its -1 worked out."""
+    need_tensor("reshape", input)
+    asked, count = sizes_of(sizes), input.array.size
+    known = math.prod(size for size in asked if size != -1)
+    shape = tuple(count // known if size == -1 and known else size for size in asked)
+    if asked.count(-1) > 1 or any(size < 0 for size in shape) or math.prod(shape) != count:
+        raise RuntimeError(f"shape {input.shape} has {count} elements, which cannot be arranged as {asked}")
+    return shape
+
+
+@operation
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    return take_view(shaping.reshape, input, shape=_new_shape(input, sizes if shape is None else shape))
+
+
+@operation
+def view(input: Tensor, *sizes: Any) -> Tensor:
+    """As `reshape`, but a write to the result always reaches `input`. Any memory layout is accepted."""
+    return take_view(shaping.reshape, input, even_if_copied=True, shape=_new_shape(input, sizes))
+
+
+@operation
+def contiguous(input: Tensor) -> Tensor:
+    return input if input.array.flags.c_contiguous else apply(converting.clone, input)
+
+
+@operation
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    need_tensor("flatten", input)
+    first, last, shape = axis_of(start_dim, input.ndim), axis_of(end_dim, input.ndim), input.shape
+    if first > last:
+        raise RuntimeError(f"flatten's start_dim, {start_dim}, comes after its end_dim, {end_dim}")
+    merged = (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+    return take_view(shaping.reshape, input, shape=merged)
+
+
+@operation
+def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
+    need_tensor("squeeze", input)
+    axes = () if dim in ((), []) else axes_of(dim, input.ndim)
+    shape = tuple(size for axis, size in enumerate(input.shape) if size != 1 or axis not in axes)
+    return take_view(shaping.reshape, input, shape=shape)
+
+
+@operation
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    need_tensor("unsqueeze", input)
+    axis = axis_of(dim, input.ndim + 1)
+    return take_view(shaping.reshape, input, shape=(*input.shape[:axis], 1, *input.shape[axis:]))
+
+
+@operation
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    need_tensor("transpose", input)
+    first, second = axis_of(dim0, input.ndim), axis_of(dim1, input.ndim)
+    swap = {first: second, second: first}
+    return take_view(shaping.permute, input, axes=tuple(swap.get(axis, axis) for axis in range(input.ndim)))
+
+
+@operation
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    need_tensor("permute", input)
+    asked = sizes_of(order if dims is None else dims)
+    axes = tuple(axis_of(dim, input.ndim) for dim in asked)
+    if sorted(axes) != list(range(input.ndim)):
+        raise RuntimeError(
+            f"permute must name each dimension of shape {input.shape} once, and {asked} does not"
+        )
+    return take_view(shaping.permute, input, axes=axes)
+
+
+@operation
+def expand(input: Tensor, *sizes: Any) -> Tensor:
+    asked = sizes_of(sizes)
+    extra = len(asked) - input.ndim
+    pairs = list(zip(asked[extra:], input.shape, strict=False))
+    shape = asked[:extra] + tuple(old if new == -1 else new for new, old in pairs)
+    if (
+        extra < 0
+        or any(size < 0 for size in shape)
+        or any(old != 1 and new not in (old, -1) for new, old in pairs)
+    ):
+        raise RuntimeError(f"shape {input.shape} cannot expand to {asked}: only a size of 1 can grow")
+    return input if shape == input.shape else take_view(shaping.expand, input, shape=shape)
+
+
+@operation
+def repeat(input: Tensor, *sizes: Any) -> Tensor:
+    counts = sizes_of(sizes)
+    if len(counts) < input.ndim or any(count < 0 for count in counts):
+        raise RuntimeError(
+            f"repeat needs a count of 0 or more for each dimension of {input.shape}, not {counts}"
+        )
+    return apply(shaping.repeat, input, counts=counts)
+
+
+def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if not isinstance(tensors, list | tuple):
+        raise TypeError(f"{name} takes a list of tensors, as in {name}([a, b]), not {type(tensors).__name__}")
+    if not tensors:
+        raise RuntimeError(f"{name} needs at least one tensor")
+    need_tensor(name, *tensors)
+    dtype = result_dtype(tensors)
+    return [cast(x, dtype) for x in tensors]
+
+
+@operation
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    parts = _parts("cat", tensors)
+    if any(x.ndim == 0 for x in parts):
+        raise RuntimeError("cat cannot join 0-d tensors; use stack")
+    parts = [x for x in parts if x.shape != (0,)] or parts  # PyTorch lets tensor([]) join anything
+    axis = axis_of(dim, parts[0].ndim)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
+        shapes = list(dict.fromkeys(x.shape for x in parts))
+        raise RuntimeError(f"cat along dim {dim} needs all other sizes to agree, but the shapes are {shapes}")
+    return apply(shaping.cat, *parts, axis=axis)
+
+
+@operation
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    parts = _parts("stack", tensors)
+    shapes = list(dict.fromkeys(x.shape for x in parts))
+    if len(shapes) > 1:
+        raise RuntimeError(f"stack needs tensors of one shape, not {shapes}; cat joins unequal ones")
+    return apply(shaping.stack, *parts, axis=axis_of(dim, parts[0].ndim + 1))

@@ -1,0 +1,51 @@
+"""In-place operations. Each computes its result as usual, and then overwrites its target with it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tinygrad_edu.engine import Tensor, apply, mode
+from tinygrad_edu.ops import arithmetic
+from tinygrad_edu.ops.dtypes import rank
+from tinygrad_edu.ops.indexing import setitem
+from tinygrad_edu.ops.operands import Operand, cast
+from tinygrad_edu.ops.views import overwrite, require_writable, shares_memory
+from tinygrad_edu.rules import converting
+
+
+def in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    require_writable(target)
+    operands = [target, *args]
+    tracked = mode.grad_enabled and any(isinstance(x, Tensor) and x.requires_grad for x in operands)
+    if tracked and function not in (arithmetic.add, arithmetic.sub):
+        # The pullback may need the numbers that are about to be overwritten.
+        operands = [
+            apply(converting.clone, x) if isinstance(x, Tensor) and shares_memory(x, target) else x
+            for x in operands
+        ]
+    result = function(*operands, **kwargs)
+    if result.shape != target.shape:
+        raise RuntimeError(f"a result of shape {result.shape} cannot be written in place over {target.shape}")
+    if rank(result.dtype) > rank(target.dtype):
+        raise RuntimeError(
+            f"a {result.dtype} result cannot be written in place over {target.dtype}; "
+            "write x = x + y for x += y, or convert with .float() first"
+        )
+    overwrite(target, cast(result, target.dtype))
+    return target
+
+
+def in_place_form(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return in_place(function, target, *args, **kwargs)
+
+    method.__name__ = method.__qualname__ = f"{function.__name__}_"
+    return method
+
+
+def copy_(target: Tensor, src: Operand) -> Tensor:
+    setitem(target, ..., src)
+    return target
+
+
+def zero_(target: Tensor) -> Tensor:
+    return copy_(target, 0)

@@ -1,0 +1,154 @@
+"""Optimizers: they move each parameter against its gradient, in place."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu import devices
+from tinygrad_edu.devices import Array, kernels_for
+from tinygrad_edu.engine import Tensor, mode
+from tinygrad_edu.engine.saved import stamp
+from tinygrad_edu.engine.subset import strict, unknown_name
+from tinygrad_edu.engine.tensor import describe
+from tinygrad_edu.nn.module import clear_gradients
+
+__all__ = ["SGD", "Adam", "Optimizer"]
+
+Settings = dict[str, Any]
+
+
+class Optimizer:
+    """`params` is an iterable of leaves, or of dicts with "params" and that group's own settings."""
+
+    def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            raise TypeError(f"give model.parameters() or a list of tensors, not a {type(params).__name__}")
+        listed = list(params)
+        if not listed:
+            raise ValueError(
+                "the optimizer got an empty parameter list. Layers in a plain list are not registered (use "
+                "nn.ModuleList), nor are plain tensors (use nn.Parameter); and a generator can be read only once"
+            )
+        groups = listed if isinstance(listed[0], dict) else [{"params": listed}]
+        self.param_groups = [_checked_group(group, defaults) for group in groups]
+        self.state: dict[Tensor, dict[str, Any]] = {}
+        if len(set(self.parameters())) < len(self.parameters()):
+            raise ValueError("the optimizer got one parameter twice, and would update it twice; list it once")
+
+    def parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
+
+    @strict
+    def step(self) -> None:
+        """Update every parameter that has a gradient."""
+        updates = [
+            (p, p.grad, group) for group in self.param_groups for p in group["params"] if p.grad is not None
+        ]
+        for parameter, grad, _ in updates:  # first, so that a failure changes nothing
+            if not _alike(parameter.array, grad.array):
+                raise RuntimeError(
+                    f"a parameter is {describe(parameter.array)}, and its gradient {describe(grad.array)}; "
+                    "call zero_grad() after changing a parameter's .data"
+                )
+        if mode.observer:
+            mode.observer.optimizer_steps(self)
+        stamp(*(parameter.array for parameter, _, _ in updates))
+        with np.errstate(all="ignore"):
+            for parameter, grad, group in updates:
+                weights, decay = parameter.array, group["weight_decay"]
+                gradient = grad.array + float(decay) * weights if decay else grad.array
+                self.update(weights, gradient, self._state_of(parameter), group)
+
+    def _state_of(self, parameter: Tensor) -> dict[str, Any]:
+        """The optimizer's memory of `parameter`, which follows it to another dtype or device."""
+        state = self.state.setdefault(parameter, {})
+        for name, value in state.items():
+            if name != "step" and not _alike(value, parameter.array):
+                state[name] = devices.move(value.astype(parameter.dtype), parameter.device)
+        return state
+
+    def update(self, weights: Array, gradient: Array, state: dict[str, Any], settings: Settings) -> None:
+        raise NotImplementedError
+
+
+def _alike(a: Array, b: Array) -> bool:
+    return type(a) is type(b) and a.dtype == b.dtype and a.shape == b.shape
+
+
+def _checked_group(group: Settings, defaults: Settings) -> Settings:
+    if unknown := group.keys() - defaults.keys() - {"params"}:
+        raise NotImplementedError(f"{', '.join(unknown)} is not supported; there is {', '.join(defaults)}")
+    given = group["params"]
+    settings: Settings = defaults | group | {"params": [given] if isinstance(given, Tensor) else list(given)}
+    for parameter in settings["params"]:
+        if not isinstance(parameter, Tensor):
+            raise TypeError(
+                f"an optimizer updates tensors, not a {type(parameter).__name__}; use .parameters()"
+            )
+        if not parameter.is_leaf:
+            raise ValueError(
+                f"only a leaf can be optimized, and this tensor was made by {parameter.grad_fn}; do that "
+                "operation first, and then call .requires_grad_() or nn.Parameter(...)"
+            )
+    for name in "lr", "momentum", "eps", "weight_decay":
+        if not settings.get(name, 0) >= 0:
+            raise ValueError(f"{name} must be 0 or more, not {settings[name]}")
+    if not all(0 <= beta < 1 for beta in settings.get("betas", ())):
+        raise ValueError(f"betas must be at least 0 and below 1, not {settings['betas']}")
+    return settings
+
+
+class SGD(Optimizer):
+    @strict
+    def __init__(
+        self, params: Iterable[Any], lr: float = 1e-3, momentum: float = 0, *, weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    def update(self, weights: Array, gradient: Array, state: dict[str, Any], settings: Settings) -> None:
+        if settings["momentum"]:
+            if "momentum_buffer" not in state:
+                state["momentum_buffer"] = np.zeros_like(weights)
+            velocity = state["momentum_buffer"]
+            velocity *= float(settings["momentum"])
+            velocity += gradient
+            gradient = velocity
+        weights -= float(settings["lr"]) * gradient
+
+
+class Adam(Optimizer):
+    @strict
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    def update(self, weights: Array, gradient: Array, state: dict[str, Any], settings: Settings) -> None:
+        if not state:
+            state.update(step=0, exp_avg=np.zeros_like(weights), exp_avg_sq=np.zeros_like(weights))
+        state["step"] += 1
+        beta1, beta2 = map(float, settings["betas"])
+        kernels_for(weights).adam_step(
+            weights,
+            gradient,
+            state["exp_avg"],
+            state["exp_avg_sq"],
+            lr=float(settings["lr"]),
+            beta1=beta1,
+            beta2=beta2,
+            eps=float(settings["eps"]),
+            step=state["step"],
+        )
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("optim", name, __all__)
