@@ -1,0 +1,24 @@
+import re
+
+import nbformat
+
+from tinygrad_edu.assets import asset_folder
+
+LESSONS = asset_folder("lessons")
+CELLS = nbformat.read(LESSONS / "start_here.ipynb", 4).cells
+LINKS = {link for cell in CELLS for link in re.findall(r"\]\((?!https?:)([^)#]+)", cell.source)}
+
+
+def test_it_needs_no_running():
+    assert {cell.cell_type for cell in CELLS} == {"markdown"}
+
+
+def test_every_link_leads_to_a_file():
+    assert LINKS
+    assert [link for link in LINKS if not (LESSONS / link).is_file()] == []
+
+
+def test_every_lesson_is_on_the_map():
+    assert {path.name for path in LESSONS.glob("[0-9]*.ipynb")} == {
+        link for link in LINKS if link.endswith(".ipynb")
+    }

@@ -1,0 +1,78 @@
+"""The command `tinygrad-edu`. Each subcommand names a function that takes the arguments and gives a status.
+
+Those functions load Jupyter only when they run, so that `check` works where Jupyter is what is missing.
+"""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from tinygrad_edu.course.cli_check import check
+from tinygrad_edu.course.cli_copy import copy
+from tinygrad_edu.course.cli_lab import DEFAULT_FOLDER, lab
+from tinygrad_edu.course.errors import CommandError
+
+__all__ = ["main"]
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tinygrad-edu",
+        description="Learn automatic differentiation through real bugs.",
+        epilog="To begin: tinygrad-edu lab",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    command = commands.add_parser(
+        "lab",
+        help="copy the lessons and open them in JupyterLab",
+        usage="%(prog)s [DIR] [JupyterLab's flags]",
+        description=f"Copy the lessons to DIR, as `copy` does, and open JupyterLab on the start page. DIR is "
+        f"{DEFAULT_FOLDER} unless the current folder already holds the course. Flags go to JupyterLab, such "
+        "as --port 9999 or --no-browser; --help-all lists them.",
+    )
+    command.set_defaults(run=lambda args: lab(args.passed_on), passed_on=[])
+
+    command = commands.add_parser(
+        "copy",
+        help="copy the lessons to a folder, with their outputs cleared",
+        description="Copy the lessons to DIR, with their outputs cleared. Your work is never overwritten.",
+    )
+    command.add_argument("folder", metavar="DIR", help="made if it does not exist")
+    command.set_defaults(run=lambda args: copy(args.folder))
+
+    command = commands.add_parser(
+        "check",
+        help="report versions and devices, and what to do about anything missing",
+        description="Report versions and devices. The exit status is 1 if the course cannot run.",
+    )
+    command.set_defaults(run=lambda args: check())
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot encode every folder's name
+    parser = build_parser()
+    args, unknown = parser.parse_known_args(argv)
+    if "passed_on" in args:
+        args.passed_on = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if "run" not in args:
+        parser.print_help()
+        return 0
+    try:
+        status: int = args.run(args)
+    except CommandError as error:
+        print(f"tinygrad-edu: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(f"tinygrad-edu: {error}. Run `tinygrad-edu check` to see what to install.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("tinygrad-edu: interrupted. Run the same command to carry on.", file=sys.stderr)
+        return 130
+    return status
