@@ -65,7 +65,7 @@ def pass_title(chain: Chain, sweep: int | None) -> str:
 
 
 def _module_path(chain: Chain, index: int | None) -> str:
-    names = []
+    names: list[str] = []
     while index is not None:
         call = chain["calls"][index]
         index = call.get("parent")

@@ -6,6 +6,7 @@ const MOST_NUMBERS = 4;
 const NEXT_EQUATION = /[,;\n]\s*(?:and\s+)?(?=d\w+\s*=[^=])/;
 const EQUATION = /^d(\w+)\s*=\s*(.+)$/s;
 const VARIABLE = /(?<![\w.])[A-Za-z_]\w*(?![\w(]|=[^=])/g;
+const PROSE = /\b[a-z]+ +[a-z]+\b/i; // two words in a row, as in "dy, summed over the copies"
 
 function nested(numbers, shape) {
   if (shape.length === 0) return formatNumber(numbers[0]);
@@ -20,6 +21,7 @@ function literal(value) {
 }
 
 function substitute(expression, known) {
+  if (PROSE.test(expression.replace(/\b(where|else|if|and|or)\b/g, "|"))) return undefined;
   let isComplete = true;
   const worked = expression.replace(VARIABLE, (name, at) => {
     if (!known.has(name) || expression.startsWith(".shape", at + name.length)) return name;

@@ -8,7 +8,7 @@ import { drawRail, layRails, ROW_HEIGHT } from "./rails.js";
 const SPARE_LINES = 6;
 const INDENT = 10;
 const DEEPEST_INDENT = 4;
-const EVENT_WORDS = { write: "writes in place", optimizer: "updates parameters", cut: "cuts the graph" };
+const EVENT_WORDS = { write: "writes in place", optimizer: "updates", cut: "cuts the graph" };
 
 function valueCells(state, row) {
   const words = (text, style = "quiet") => h(`span.cell-words.${style}`, text);
@@ -18,7 +18,7 @@ function valueCells(state, row) {
   if (row.kind === "sweep") return words(plural(state.run.sweeps[row.id].stepCount, "pullback"));
   if (!state.shows(row)) return words("· · ·", "unseen");
   const { value } = row;
-  if (!value) return words(row.back?.returned?.includes(null) ? "None" : "no gradient needed");
+  if (!value) return words(row.back?.returned?.includes(null) ? "None" : "not needed");
   const style = value.zero ? ".zero" : isFiniteValue(value) ? "" : ".alarm";
   return [
     h("span.cell-shape", formatShape(value.shape)),

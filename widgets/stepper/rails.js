@@ -35,16 +35,24 @@ export function layRails(pass, lines, lineOf) {
     const arrives = laneTo.has(at);
     const lane = arrives ? laneTo.get(at) : freeLane();
     if (arrives) load[lane]--;
-    const passing = load.flatMap((rails, other) => (rails ? [other] : []));
+    const busy = load.flatMap((rails, other) => (rails ? [other] : []));
     const leaves = new Set();
+    let joining; // a lane further right, whose rail moves over into this line's lane
     for (const source of sources[at]) {
+      const isFree = load[lane] === 0 && lane < SHARED_LANE;
+      if (isFree && laneTo.get(source) > lane) {
+        joining = laneTo.get(source);
+        load[joining]--;
+        laneTo.delete(source);
+      }
       if (!laneTo.has(source)) {
-        laneTo.set(source, load[lane] === 0 && lane < SHARED_LANE ? lane : freeLane());
+        laneTo.set(source, isFree ? lane : freeLane());
         load[laneTo.get(source)]++;
       }
       leaves.add(laneTo.get(source));
     }
-    lines[at].rail = { lane, arrives, passing, leaves: [...leaves] };
+    const passing = busy.filter((other) => other !== joining || (other === SHARED_LANE && load[other] > 0));
+    lines[at].rail = { lane, arrives, passing, joining, leaves: [...leaves] };
     if (!lines[at].node.open) widest = Math.max(widest, lane, ...leaves);
   }
   return MARGIN + widest * LANE_WIDTH + 12;
@@ -61,6 +69,7 @@ export function drawRail({ node, rail }, width, backward) {
   const [x, middle, bottom] = [laneX(rail.lane), ROW_HEIGHT / 2, ROW_HEIGHT];
   const track = (lane, d) => svg("path", { class: `tgs-track${lane === SHARED_LANE ? " tgs-shared" : ""}`, d });
   const bend = (to) => `M${x} ${middle}C${x} ${middle + 9} ${to} ${bottom - 9} ${to} ${bottom}`;
+  const join = (from) => `M${from} 0V${middle - 4}C${from} ${bottom - 5} ${x} ${bottom - 9} ${x} ${bottom}`;
   const upsideDown = backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)`;
   return svg(
     "svg",
@@ -70,6 +79,7 @@ export function drawRail({ node, rail }, width, backward) {
       { transform: upsideDown },
       rail.passing.map((lane) => track(lane, `M${laneX(lane)} 0V${bottom}`)),
       rail.arrives && track(rail.lane, `M${x} 0V${middle}`),
+      rail.joining !== undefined && track(rail.lane, join(laneX(rail.joining))),
       rail.leaves.map((lane) => track(lane, bend(laneX(lane)))),
       !node.open && railNode(node, x, middle),
     ),

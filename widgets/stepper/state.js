@@ -106,10 +106,10 @@ export class State {
   marks(first, last = first) {
     const within = (row) => row?.pass === first.pass && row.index >= first.index && row.index <= last.index;
     const kinds = [];
-    if (first === last && this.differing.has(first)) kinds.push("differs");
     if (first === last && this.hidden && this.cleared.has(first)) kinds.push("cleared");
     if (this.origins.some(within)) kinds.push("origin");
     if (within(this.run.failed)) kinds.push("failed");
+    if (first === last && kinds.length === 0 && this.differing.has(first)) kinds.push("differs");
     return kinds;
   }
 }

@@ -1,0 +1,228 @@
+"""The stepper itself, tried in the saved page, with no network and no kernel."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.view import View
+from tests.widgets import chains
+from tinygrad_edu.widgets.page import standalone_html
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def show(chain, **data):
+        """Open the saved page. With `data`, draw that in it instead, as a widget would."""
+        path = tmp_path / "run.html"
+        html = standalone_html(chain)
+        if data:
+            html = html.replace('JSON.parse(document.getElementById("data").textContent)', "window.given")
+            page.add_init_script(f"window.given = {json.dumps({'chain': chain, **data})}")
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return View(page)
+
+    return show
+
+
+@pytest.mark.parametrize("make", chains.EVERY_KIND)
+def test_every_kind_of_run_is_drawn_and_fits_700_pixels(page, show, make):
+    page.set_viewport_size({"width": 700, "height": 900})
+    view = show(make())
+    view.root.focus()
+    for key in ["End", "ArrowUp", "-", "+", "Home", "g", "f", "ArrowDown", "End", "b"]:
+        page.keyboard.press(key)
+        assert view.root.evaluate("(root) => root.scrollWidth <= root.clientWidth")
+    expect(view.current).to_have_count(0 if make is chains.empty else 1)
+    assert not {"undefined", "null", "false", "[object"} & set(view.root.inner_text().split())
+
+
+def test_it_opens_at_the_failure_and_leads_to_the_origin(show):
+    view = show(chains.drifting())
+    expect(view.position).to_have_text("Backward, step 4 of 5")
+    expect(view.panel).to_contain_text("It began in the division.")
+    view.button("1 finding: go to it").click()
+    expect(view.panel).to_contain_text("loss = total / count")
+    expect(view.panel).to_contain_text("The run fails 3 steps on, in conv.")
+    expect(view.row("div").get_by_role("img", name="the fault begins here")).to_be_visible()
+    expect(view.row("conv").get_by_role("img", name="the run failed here")).to_be_visible()
+    view.button("see it computed").click()
+    expect(view.position).to_have_text("Forward, step 5 of 5")
+
+
+def test_play_runs_on_and_stops_at_the_failure(page, show):
+    page.clock.install()
+    view = show(chains.drifting())
+    view.button("First").click()
+    view.button("Play").click()
+    page.clock.run_for(60_000)
+    expect(view.position).to_have_text("Backward, step 4 of 5")
+    expect(view.button("Play")).to_be_visible()
+
+
+def test_a_click_on_the_strip_jumps(show):
+    view = show(chains.long_loop(50))
+    plot = view.root.locator(".tgs-plot")
+    plot.click(position={"x": plot.bounding_box()["width"] * 70.5 / 102, "y": 30})
+    expect(view.position).to_have_text("Backward, step 70 of 101")
+
+
+def test_each_kind_of_nothing_has_its_own_words(show):
+    view = show(chains.odd_values())
+    said = {"nan": "1 NaN", "zero": "zero", "none": "None: no gradient flows on"}
+    for name, words in (said | {"unneeded": "no gradient needed", "on_sim": "simulated GPU"}).items():
+        view.row(name).click()
+        expect(view.panel.locator("section", has_text="returned")).to_contain_text(words)
+    view = show(chains.drifting())
+    view.row("embed").click()
+    expect(view.panel).to_contain_text("Not reached")
+
+
+@pytest.mark.parametrize(
+    ("formula", "shown"),
+    [
+        ("da = dy * b, db = dy * a", ["da = dy * b = 1 * (-3) = 0.5", "db = dy * a = 1 * 2 = 0.5"]),
+        ("da = dy where y > 0, else 0", ["da = dy where y > 0, else 0 = 1 where 7 > 0, else 0 = 0.5"]),
+        ("da = dy, in the shape of a", ["da = dy, in the shape of a"]),
+        ("dy goes to the larger of a and b", ["dy goes to the larger of a and b"]),
+    ],
+)
+def test_numbers_go_into_a_formula_but_not_into_prose(show, formula, shown):
+    build = chains.Builder()
+    build.chain["rules"][0]["formula"] = formula
+    build.sweep([build.step("mul", [build.step("exp", x=2.0), build.step("neg", x=-3.0)], x=7.0), 1, 0])
+    view = show(build.chain)
+    view.row("mul").click()
+    expect(view.panel.locator(".tgs-formula > div")).to_have_text(shown)
+
+
+def test_branches_get_rails_and_their_sum_is_shown(show):
+    view = show(chains.fan(3))
+    lanes = view.root.locator("circle.tgs-node").evaluate_all("(all) => all.map((c) => c.cx.baseVal.value)")
+    assert len(set(lanes[1:4])) == 3
+    assert lanes[0] == lanes[4] == min(lanes)
+    view.button("Last").click()
+    expect(view.panel).to_contain_text("the sum of 3 parts")
+    expect(view.panel.locator("section", has_text="received").locator(".tgs-single")).to_have_text(
+        ["1.5", "0.5", "0.5", "0.5"]
+    )
+
+
+def test_modules_fold_and_stepping_opens_them(page, show):
+    view = show(chains.nested_modules())
+    expect(view.row("decoder")).to_contain_text("20 steps")
+    expect(view.row("linear")).to_have_count(0)
+    view.row("sum").click()
+    page.keyboard.press("ArrowDown")
+    expect(view.current).to_contain_text("decoder.19")
+    page.keyboard.press("-")
+    expect(view.current).to_contain_text("20 steps")
+    view.row("encoder").click()
+    expect(view.row("linear").first).to_contain_text("encoder.19")
+
+
+def test_training_steps_fold_into_rounds_and_each_has_its_sweep(show):
+    view = show(chains.training(12))
+    view.root.get_by_role("combobox", name="Sweep").select_option(index=6)
+    view.button("Next").click()
+    expect(view.position).to_have_text("Backward 7, step 1 of 3")
+    view.button("see it computed").click()
+    expect(view.position).to_have_text("Forward, step 21 of 36")
+    expect(view.row("loop")).to_contain_text("12 rounds")
+    expect(view.row("round 7")).to_have_attribute("aria-expanded", "true")
+
+
+def test_a_long_run_draws_only_the_rows_in_view(show):
+    view = show(chains.long_loop())
+    expect(view.row("loop")).to_contain_text("5,000 rounds")
+    view.button("unfold all").click()
+    view.button("Last").click()
+    expect(view.position).to_have_text("Backward, step 10,001 of 10,001")
+    expect(view.current).to_be_in_viewport()
+    assert view.rows.count() < 50
+
+
+def test_markup_in_a_program_is_shown_as_text(page, show):
+    view = show(chains.hostile())
+    view.button("1 finding: go to it").click()
+    expect(view.panel.locator(".tgs-source-line")).to_contain_text(chains.HOSTILE)
+    expect(page.locator("img")).to_have_count(0)
+    assert page.evaluate("window.attacked") is None
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_page_follows_the_system_theme_and_stays_legible(page, show, scheme):
+    page.emulate_media(color_scheme=scheme)
+    view = show(chains.drifting())
+    view.button("1 finding: go to it").click()
+    paper, worst = view.colours()
+    assert paper > 0.9 if scheme == "light" else paper < 0.05
+    assert worst[0] >= 4.5, worst
+
+
+def test_a_challenge_gives_nothing_away_until_it_is_given_up(show):
+    view = show(chains.drifting(), blame=True)
+    everything = view.root.evaluate("(root) => root.outerHTML")
+    for secret in ["dtype-drift", "A wider type", "It began in", "fault begins", "1 finding"]:
+        assert secret not in everything
+    assert view.row("div").inner_text().split()[2:] == view.row("sum").inner_text().split()[2:]
+    assert view.root.locator(".tgs-bar").count() == 1  # only the failed step has been visited
+    view.row("relu").click()
+    view.button("Blame this step").click()
+    expect(view.verdict).to_contain_text("It only passed on what it got.")
+    expect(view.origin_marks).to_have_count(0)
+    view.button("Give up").click()
+    expect(view.current).to_contain_text("div")
+    expect(view.panel).to_contain_text("dtype-drift")
+
+
+def test_a_healthy_run_has_nothing_to_blame(show):
+    view = show(chains.drifting(faulty=False), blame=True)
+    expect(view.row("div")).to_contain_text("float32")
+    expect(view.verdict).to_have_count(0)
+
+
+def compared(show, before, after):
+    view = show(before, chains=[before, after], labels=["old", "new"])
+    return view, view.root.locator("> .tgs-notice")
+
+
+def test_a_comparison_opens_at_the_first_difference_and_steps_both_runs(show):
+    after = chains.drifting(faulty=False)
+    after["values"][after["steps"][0]["output"]] |= {"values": [9.0], "norm": 9.0}  # another random draw
+    view, verdict = compared(show, chains.drifting(), after)
+    expect(verdict).to_have_text("First difference at div: da is float64 (old), float32 (new).")
+    view.button("Next").click()
+    expect(view.current).to_contain_text(["sum", "sum"])
+    view.row("conv").last.click()
+    expect(verdict).to_contain_text("it fails (old), runs (new)")
+
+
+def test_a_comparison_lines_up_again_after_an_extra_step(show):
+    before, after = chains.Builder(), chains.Builder()
+    before.line_of_steps(["exp", "relu", "sum"])
+    after.line_of_steps(["exp", "cast", "relu", "sum"])
+    view, verdict = compared(show, before.chain, after.chain)
+    expect(verdict).to_contain_text("the step is absent (old), cast (new)")
+    view.button("Next").click()
+    expect(view.current).to_contain_text(["relu", "relu"])
+
+
+def test_a_comparison_falls_back_on_the_numbers(show):
+    before, after = chains.Builder(), chains.Builder()
+    before.line_of_steps(["exp"], x=2.0)
+    after.line_of_steps(["exp"], x=2.5)
+    _, verdict = compared(show, before.chain, after.chain)
+    expect(verdict).to_contain_text("its output is 2 (old), 2.5 (new)")
+
+
+@pytest.mark.parametrize("make", [chains.empty, chains.drifting, chains.odd_values, chains.training])
+def test_a_run_agrees_with_itself(show, make):
+    _, verdict = compared(show, make(), make())
+    expect(verdict).to_have_text("The two runs agree at every step.")
+
+
+def test_an_empty_run_can_be_compared_with_another(show):
+    _, verdict = compared(show, chains.empty(), chains.drifting())
+    expect(verdict).to_contain_text("absent (old), embed (new)")
