@@ -29,6 +29,7 @@ class Experiment:
         self.run = run
         self.control = kind(options=captions, description=label)
         self.control.style.description_width = "initial"
+        self.control.add_class("tgk-control")
         self.output = ipywidgets.Output()
         # The empty card brings the style sheet, and keeps the notebook's shortcuts off the control.
         self.box = ipywidgets.VBox([Card("guard", {}), self.control, self.output])

@@ -7,7 +7,7 @@ const SUPPRESS = "data-lm-suppress-shortcuts";
 // ipywidgets too, and leaves Shift+Enter and Ctrl+S their usual meaning.
 function guardShortcuts(event) {
   const target = event.target;
-  if (!target.closest?.(".tgk, .tgk-experiment > .jupyter-widgets:not(.widget-output)")) return;
+  if (!target.closest?.(".tgk, .tgk-control")) return;
   const forNotebook = event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter");
   if (forNotebook) target.removeAttribute(SUPPRESS);
   else target.setAttribute(SUPPRESS, "true");
