@@ -1,7 +1,7 @@
 """Joins the stepper's ES modules into one, since a widget or a saved page can load only one.
 
-The modules keep to two rules that make this a matter of deleting words: an import is one line,
-`import { names } from "./file.js";`, and no two modules declare the same top-level name.
+The modules keep to two rules that make this a matter of deleting words: every import has the
+form `import { names } from "./file.js";`, and no two modules declare the same top-level name.
 """
 
 import re

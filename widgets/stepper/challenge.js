@@ -4,10 +4,13 @@ import { button, emblem, fill, h } from "./dom.js";
 import { plural } from "./format.js";
 
 function whyInnocent(run, row) {
-  const entry = run.chain.blame?.innocent.find(({ places }) => places.some((place) => run.rowAt(place) === row));
+  const entry = run.chain.blame?.innocent.find(({ places }) =>
+    places.some((place) => run.rowAt(place) === row),
+  );
   if (entry) return entry.why;
   if (row.status === "not reached") return "It never ran: the sweep had already stopped.";
-  if (row === run.failed) return "The run stops here, but the trouble began earlier. Where did its inputs come from?";
+  if (row === run.failed)
+    return "The run stops here, but the trouble began earlier. Where did its inputs come from?";
   return "Nothing goes wrong here for the first time. Look for the step that takes in something sound and hands on something that is not.";
 }
 
@@ -20,7 +23,11 @@ export function createChallenge(state) {
   const { run } = state;
   const message = h("div.notice-text", { "aria-live": "polite" });
   const badge = h("span");
-  const buttons = h("div.choices", button("primary", blame, "Blame this step"), button("plain", giveUp, "Give up"));
+  const buttons = h(
+    "div.choices",
+    button("primary", blame, "Blame this step"),
+    button("plain", giveUp, "Give up"),
+  );
   const element = h("div.notice.challenge", { tabindex: -1 }, badge, message, buttons);
 
   function say(kind, title, ...words) {
@@ -54,6 +61,10 @@ export function createChallenge(state) {
     finish(run.guilty[0]);
   }
 
-  say("open", "Which step is at fault?", "Visit the steps, and compare what each was given with what it handed on.");
+  say(
+    "open",
+    "Which step is at fault?",
+    "Visit the steps, and compare what each was given with what it handed on.",
+  );
   return element;
 }

@@ -16,7 +16,8 @@ function nearestPartner(partners, row) {
 
 function outcomeOf(chain) {
   if (chain.error) return h("span.outcome.alarm", emblem("failed"), chain.error.type);
-  if (chain.findings.length) return h("span.outcome", emblem("origin"), plural(chain.findings.length, "finding"));
+  if (chain.findings.length)
+    return h("span.outcome", emblem("origin"), plural(chain.findings.length, "finding"));
   return h("span.outcome", emblem("cleared"), "no error, no findings");
 }
 
@@ -31,17 +32,30 @@ export function mountComparison(host, chains, labels) {
     const side = differences[0].pair[0] ? 0 : 1;
     states[side].select(differences[0].pair[side]);
   };
-  const jump = differences.length ? [button("pill.differs", goToDifference, emblem("differs"), "go to where they part")] : [];
+  const jump = differences.length
+    ? [button("pill.differs", goToDifference, emblem("differs"), "go to where they part")]
+    : [];
   const controls = leader && createControls(() => leader, ...jump);
   const verdict = h("div.notice.differs", { "aria-live": "polite" });
 
   function describe() {
     const difference = leader && differenceAt.get(leader.row);
     const side = (i) => [h("b", difference.sides[i]), ` (${labels[i]})`];
-    let words = differences.length ? "No difference of that kind at this step." : "The two runs agree at every step.";
+    let words = differences.length
+      ? "No difference of that kind at this step."
+      : "The two runs agree at every step.";
     if (difference) {
       const title = difference === differences[0] ? "First difference" : "They differ";
-      words = [h("b", title), " at ", h("code", leader.row.name), `: ${difference.subject} `, side(0), ", ", side(1), "."];
+      words = [
+        h("b", title),
+        " at ",
+        h("code", leader.row.name),
+        `: ${difference.subject} `,
+        side(0),
+        ", ",
+        side(1),
+        ".",
+      ];
     }
     fill(verdict, emblem(difference ? "differs" : "cleared"), h("div.notice-text", words));
     verdict.classList.toggle("tgs-differs", Boolean(difference));
@@ -66,7 +80,13 @@ export function mountComparison(host, chains, labels) {
 
   const bodies = states.map(createBody);
   const column = (body, i) =>
-    h("div.side", { role: "group", "aria-label": labels[i] }, h("div.side-head", h("b", labels[i]), outcomeOf(chains[i])), body.notices, body.elements);
+    h(
+      "div.side",
+      { role: "group", "aria-label": labels[i] },
+      h("div.side-head", h("b", labels[i]), outcomeOf(chains[i])),
+      body.notices,
+      body.elements,
+    );
   host.append(frame("Two runs compared", controls, verdict, h("div.sides", bodies.map(column))));
   return () => {
     controls?.stop();

@@ -19,6 +19,19 @@ function setIcon(element, name, key) {
 
 const isAtEnd = (state) => state.row.index === state.pass.rows.length - 1;
 
+/** Running a cell and saving still work from inside the stepper. */
+function isForNotebook({ key, shiftKey, ctrlKey, metaKey, target }) {
+  const isChord = key === "Enter" ? shiftKey || ctrlKey || metaKey : key === "s" && (ctrlKey || metaKey);
+  return isChord && target.closest(".jp-Cell");
+}
+
+function handToNotebook(event) {
+  const cell = event.target.closest(".jp-Cell");
+  event.preventDefault();
+  cell.focus({ preventScroll: true });
+  cell.dispatchEvent(new KeyboardEvent("keydown", event));
+}
+
 export function createControls(current, ...extras) {
   let timer;
   const stop = () => {
@@ -103,12 +116,16 @@ export function createControls(current, ...extras) {
     fill(finding, emblem("origin"), `${plural(count, "finding")}: go to ${count === 1 ? "it" : "each"}`);
     sweep.hidden = run.sweeps.length < 2 || !pass.backward;
     if (sweep.length !== run.sweeps.length) {
-      fill(sweep, run.sweeps.map((_, i) => h("option", `sweep ${i + 1} of ${run.sweeps.length}`)));
+      fill(
+        sweep,
+        run.sweeps.map((_, i) => h("option", `sweep ${i + 1} of ${run.sweeps.length}`)),
+      );
     }
     sweep.selectedIndex = run.sweeps.indexOf(pass);
   }
 
   function onkeydown(event) {
+    if (isForNotebook(event)) return handToNotebook(event);
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
     if (event.key === " " && event.target.matches("button, summary")) return;
     const isScrolling = event.key.startsWith("Page") && event.target.closest(".tgs-panel");

@@ -25,7 +25,7 @@ function realign(a, b, i, j) {
 /** Pairs of rows in order. A row that the other run lacks is paired with undefined. */
 function align(a, b) {
   const pairs = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
+  for (let i = 0, j = 0; i < a.length || j < b.length;) {
     const [left, right] = !a[i] || !b[j] || a[i].name === b[j].name ? [1, 1] : realign(a, b, i, j);
     for (let k = 0; k < Math.max(left, right); k++) {
       pairs.push([k < left ? a[i + k] : undefined, k < right ? b[j + k] : undefined]);
@@ -45,8 +45,12 @@ function pairsInTime(runs) {
 
 /** What a row handed on, by name: a summary, or words. */
 function resultsOf(chain, row) {
-  if (!row.back) return new Map(row.value ? [[row.kind === "start" ? "the seed" : "its output", row.value]] : []);
-  const result = (cotangent, i) => [`d${row.step.inputs[i]?.name ?? "?"}`, chain.values[cotangent] ?? String(cotangent ?? "None")];
+  if (!row.back)
+    return new Map(row.value ? [[row.kind === "start" ? "the seed" : "its output", row.value]] : []);
+  const result = (cotangent, i) => [
+    `d${row.step.inputs[i]?.name ?? "?"}`,
+    chain.values[cotangent] ?? String(cotangent ?? "None"),
+  ];
   return new Map((row.back.returned ?? []).map(result));
 }
 
@@ -69,15 +73,24 @@ function sharedResults(runs, pair) {
 /** `{subject, sides}`, which reads "subject sides[0] in one run, sides[1] in the other"; or undefined. */
 function differenceInKind(runs, pair) {
   const unlike = (subject, sides) => (sides[0] === sides[1] ? undefined : { subject, sides });
-  const name = unlike("the step is", pair.map((row) => row?.name ?? "absent"));
+  const name = unlike(
+    "the step is",
+    pair.map((row) => row?.name ?? "absent"),
+  );
   if (name) return name;
-  const outcome = unlike("it", pair.map((row, side) => OUTCOMES[row === runs[side].failed ? "failed" : row.status]));
+  const outcome = unlike(
+    "it",
+    pair.map((row, side) => OUTCOMES[row === runs[side].failed ? "failed" : row.status]),
+  );
   if (outcome) return outcome;
   for (const [subject, ...values] of sharedResults(runs, pair)) {
     const found = ASPECTS.map((aspect) => unlike(`${subject} is`, values.map(aspect))).find(Boolean);
     if (found) return found;
   }
-  return unlike("scalar reads are", pair.map((row) => String(row.work?.scalar_reads ?? 0)));
+  return unlike(
+    "scalar reads are",
+    pair.map((row) => String(row.work?.scalar_reads ?? 0)),
+  );
 }
 
 function differenceInNumbers(runs, pair) {
@@ -88,7 +101,11 @@ function differenceInNumbers(runs, pair) {
       x,
       b.values[i],
     ]);
-    places.push([`the norm of ${name} is`, a.norm, b.norm], [`the least of ${name} is`, a.min, b.min], [`the greatest of ${name} is`, a.max, b.max]);
+    places.push(
+      [`the norm of ${name} is`, a.norm, b.norm],
+      [`the least of ${name} is`, a.min, b.min],
+      [`the greatest of ${name} is`, a.max, b.max],
+    );
     const found = places.find(([, x, y]) => Math.abs(x - y) > TOLERANCE * scale);
     if (found) return { subject: found[0], sides: found.slice(1).map((x) => formatNumber(x, 5)) };
   }
@@ -98,7 +115,12 @@ function differenceInNumbers(runs, pair) {
 /** `partners` maps a row to its like in the other run. `differences` each have a `pair`, first first. */
 export function compareRuns(runs) {
   const pairs = pairsInTime(runs);
-  const partners = new Map(pairs.flatMap(([a, b]) => [[a, b], [b, a]]));
+  const partners = new Map(
+    pairs.flatMap(([a, b]) => [
+      [a, b],
+      [b, a],
+    ]),
+  );
   const all = (differenceOf) =>
     pairs.flatMap((pair) => {
       const difference = differenceOf(runs, pair);

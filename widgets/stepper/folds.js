@@ -58,7 +58,7 @@ function foldLoops(nodes) {
     return firstSeen.get(signature);
   });
   const folded = [];
-  for (let i = 0; i < nodes.length; ) {
+  for (let i = 0; i < nodes.length;) {
     const { period, rounds } = repetitionAt(ids, nextSame, i);
     const end = i + period * rounds;
     const isLoop = rounds > 1 && rowsBetween(nodes[i], nodes[end - 1]) >= SMALLEST_LOOP;

@@ -34,7 +34,9 @@ function substitute(expression, known) {
 
 /** Each equation of a formula as `{text, worked, result}`. The last two are there when the numbers are few. */
 export function workFormula(chain, formula, step, back) {
-  const known = new Map(step.inputs.map((input) => [input.name, input.text ?? literal(chain.values[input.value])]));
+  const known = new Map(
+    step.inputs.map((input) => [input.name, input.text ?? literal(chain.values[input.value])]),
+  );
   if (!known.has("y")) known.set("y", literal(chain.values[step.output]));
   known.set("dy", literal(chain.values[back.received]));
   const firstParagraph = formula.trim().split(/\n\s*\n/)[0];

@@ -59,7 +59,10 @@ function lineElement(state, line, railWidth, isCurrent) {
     drawRail(line, railWidth, state.pass.backward),
     h("span.cell-name", { style: { paddingLeft: `${Math.min(depth, DEEPEST_INDENT) * INDENT}px` } }, name),
     cells,
-    h("span.cell-marks", marks.slice(-2).map((kind) => mark(kind))),
+    h(
+      "span.cell-marks",
+      marks.slice(-2).map((kind) => mark(kind)),
+    ),
   );
 }
 
@@ -67,7 +70,11 @@ export function createList(state) {
   const id = `tgs-current-${Math.random().toString(36).slice(2)}`;
   const inView = h("div.rows-in-view");
   const sheet = h("div.sheet", inView);
-  const scroller = h("div.rows", { role: "tree", tabindex: 0, "aria-label": "Steps", onclick: choose }, sheet);
+  const scroller = h(
+    "div.rows",
+    { role: "tree", tabindex: 0, "aria-label": "Steps", onclick: choose },
+    sheet,
+  );
   const head = h("div.list-head");
   const anyClosed = () => state.tree.folds.some((fold) => !fold.open);
   const foldAll = button("link", () => state.setOpen(state.tree.folds, anyClosed()));

@@ -5,7 +5,9 @@ import { mountStepper } from "./stepper.js";
 
 /** `data` is `{chain, blame}` for one run, or `{chains, labels}` for two. */
 function mount(host, data) {
-  return data.chains ? mountComparison(host, data.chains, data.labels) : mountStepper(host, data.chain, data.blame);
+  return data.chains
+    ? mountComparison(host, data.chains, data.labels)
+    : mountStepper(host, data.chain, data.blame);
 }
 
 export default {

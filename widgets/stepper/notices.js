@@ -11,7 +11,12 @@ function errorNotice(state) {
   const headline = [h("b", type), " ", message];
   if (failed) {
     const text = h("div.notice-text.one-line", { title: message }, headline);
-    return h("div.notice.failed", emblem("failed"), text, button("link", () => state.select(failed), "go to the failure"));
+    return h(
+      "div.notice.failed",
+      emblem("failed"),
+      text,
+      button("link", () => state.select(failed), "go to the failure"),
+    );
   }
   const where = chain.sites[site];
   return h(
@@ -21,7 +26,10 @@ function errorNotice(state) {
       "div.notice-text",
       h("p", headline),
       !state.hidden && note && h("p", note),
-      where && [h("p.quiet", `Raised ${where.function.startsWith("<") ? "in " : ""}${formatSite(where)}`), sourceLine(where)],
+      where && [
+        h("p.quiet", `Raised ${where.function.startsWith("<") ? "in " : ""}${formatSite(where)}`),
+        sourceLine(where),
+      ],
     ),
   );
 }

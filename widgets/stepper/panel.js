@@ -42,38 +42,61 @@ function inputLines(state, step) {
   const arrays = step.inputs.filter((input) => input.value !== undefined);
   const others = step.inputs.filter((input) => input.value === undefined && input.text !== undefined);
   return [
-    someOf(arrays, (input) => valueLine(input.name, values[input.value], route(state, "from", input) || null)),
-    others.length > 0 && h("div.settings", someOf(others, ({ name, text }) => h("code", h("i", `${name} = `), text))),
+    someOf(arrays, (input) =>
+      valueLine(input.name, values[input.value], route(state, "from", input) || null),
+    ),
+    others.length > 0 &&
+      h(
+        "div.settings",
+        someOf(others, ({ name, text }) => h("code", h("i", `${name} = `), text)),
+      ),
   ];
 }
 
 function sumOfParts(state, parts) {
   const { values } = state.run.chain;
   const term = (part, i) => valueLine(i ? "+" : "=", values[part.value], route(state, "from", part));
-  return h("div.parts", h("p.quiet", `Branches meet here: the sum of ${parts.length} parts.`), someOf(parts, term));
+  return h(
+    "div.parts",
+    h("p.quiet", `Branches meet here: the sum of ${parts.length} parts.`),
+    someOf(parts, term),
+  );
 }
 
 /** The total of a leaf's gradient, shown at the last pullback that adds to it. */
 function leafTotals(state, row) {
   const { values, leaves } = state.run.chain;
-  const totals = (row.pass.sweep.gradients ?? []).filter(({ parts }) => parts?.length > 1 && parts.at(-1).step === row.id);
+  const totals = (row.pass.sweep.gradients ?? []).filter(
+    ({ parts }) => parts?.length > 1 && parts.at(-1).step === row.id,
+  );
   return totals.map(({ leaf, value, parts }) =>
-    section("total", valueLine("grad", values[value], leaves[leaf].name ? route(state, "of", { leaf }) : null), sumOfParts(state, parts)),
+    section(
+      "total",
+      valueLine("grad", values[value], leaves[leaf].name ? route(state, "of", { leaf }) : null),
+      sumOfParts(state, parts),
+    ),
   );
 }
 
 function returnedLines(state, { step, back }) {
   const { values } = state.run.chain;
-  const pairs = (back.returned ?? []).map((cotangent, i) => ({ cotangent, input: step.inputs[i] ?? { name: "?" } }));
+  const pairs = (back.returned ?? []).map((cotangent, i) => ({
+    cotangent,
+    input: step.inputs[i] ?? { name: "?" },
+  }));
   const unneeded = pairs.filter(({ cotangent }) => cotangent === "not needed").map(({ input }) => input);
   const needless = unneeded.filter((input) => input.value !== undefined || step.inputs.length <= 2);
   const line = ({ cotangent, input }) => {
     const [name, to] = [`d${input.name}`, route(state, "to", input) || null];
-    if (cotangent === null) return wordsLine(name, h("span", h("code", "None"), ": no gradient flows on"), to);
+    if (cotangent === null)
+      return wordsLine(name, h("span", h("code", "None"), ": no gradient flows on"), to);
     return valueLine(name, values[cotangent], to);
   };
   return [
-    someOf(pairs.filter(({ cotangent }) => cotangent !== "not needed"), line),
+    someOf(
+      pairs.filter(({ cotangent }) => cotangent !== "not needed"),
+      line,
+    ),
     someOf(needless, (input) => wordsLine(`d${input.name}`, h("em", "no gradient needed"))),
   ];
 }
@@ -100,7 +123,8 @@ function pullbackSections(state, row, rule) {
   };
   return [
     rule?.formula && formulaBlock(chain, rule, row),
-    received && section("received", valueLine("dy", received), back.parts?.length > 1 && sumOfParts(state, back.parts)),
+    received &&
+      section("received", valueLine("dy", received), back.parts?.length > 1 && sumOfParts(state, back.parts)),
     section("returned", outcome[back.status]()),
     leafTotals(state, row),
   ];
@@ -121,7 +145,9 @@ function costSection({ step, work }) {
   for (const kernel of work.kernels ?? []) launches.set(kernel, (launches.get(kernel) ?? 0) + 1);
   const kernels = [...launches].map(([name, count]) => (count > 1 ? `${name} ×${formatCount(count)}` : name));
   const facts = [
-    step.tracked && !step.earlier && h("span", `saved ${step.saved ? formatBytes(step.saved) : "no arrays"} for the pullback`),
+    step.tracked &&
+      !step.earlier &&
+      h("span", `saved ${step.saved ? formatBytes(step.saved) : "no arrays"} for the pullback`),
     kernels.length > 0 && h("span", "launched ", h("code", kernels.join(", "))),
     work.transfers > 0 && h("b", plural(work.transfers, "host transfer")),
     work.scalar_reads > 0 && h("b", plural(work.scalar_reads, "scalar read")),
@@ -132,12 +158,18 @@ function costSection({ step, work }) {
 function otherSections(state, row) {
   if (row.kind === "event") {
     const target = route(state, "applied to", row.event);
-    return [h("p", row.event.detail || EVENT_SENTENCES[row.event.kind]), target && h("p.value-notes", target)];
+    return [
+      h("p", row.event.detail || EVENT_SENTENCES[row.event.kind]),
+      target && h("p.value-notes", target),
+    ];
   }
   const pullbacks = plural(state.run.sweeps[row.id].stepCount, "pullback");
   if (row.kind === "sweep") return h("p", `A backward sweep over ${pullbacks} runs here.`);
   return [
-    h("p", `The sweep starts here. It has ${pullbacks} to run, and each hands its cotangents to those below.`),
+    h(
+      "p",
+      `The sweep starts here. It has ${pullbacks} to run, and each hands its cotangents to those below.`,
+    ),
     row.value && section("seed", valueLine("dy", row.value)),
   ];
 }
@@ -170,7 +202,12 @@ export function createPanel(state) {
     return [
       row.back ? pullbackSections(state, row, rule) : forwardSections(state, row.step),
       costSection(row),
-      rule?.source && folded("rule", "The rule's source", h("pre.source", { tabindex: 0 }, highlight(rule.source.trimEnd()))),
+      rule?.source &&
+        folded(
+          "rule",
+          "The rule's source",
+          h("pre.source", { tabindex: 0 }, highlight(rule.source.trimEnd())),
+        ),
       row.back && folded("values", "Inputs and output of this step", forwardSections(state, row.step)),
     ];
   }

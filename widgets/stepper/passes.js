@@ -63,7 +63,10 @@ function forwardPass(chain) {
   chain.steps.forEach((step, id) => {
     addUpTo(id);
     if (step.earlier) return;
-    const sources = rowsOf(pass, step.inputs.map((input) => input.step));
+    const sources = rowsOf(
+      pass,
+      step.inputs.map((input) => input.step),
+    );
     const status = step.output === undefined ? "failed" : "ok";
     const value = chain.values[step.output];
     addRow(chain, pass, { ...stepFields(chain, id), sources, status, value, work: step });
@@ -90,7 +93,11 @@ function backwardPass(chain, sweep, id) {
     addRow(chain, pass, { ...fields, back, status: back.status, value, work: back });
   }
   start.sources = pass.rows.slice(1, 2);
-  for (const row of pass.rows.slice(1)) row.sources = rowsOf(pass, row.step.inputs.map((input) => input.step));
+  for (const row of pass.rows.slice(1))
+    row.sources = rowsOf(
+      pass,
+      row.step.inputs.map((input) => input.step),
+    );
   return pass;
 }
 

@@ -14,7 +14,12 @@ const TOKENS = {
   function: /\b[A-Za-z_]\w*(?=\()/,
 };
 
-const ANY_TOKEN = new RegExp(Object.values(TOKENS).map((token) => `(${token.source})`).join("|"), "g");
+const ANY_TOKEN = new RegExp(
+  Object.values(TOKENS)
+    .map((token) => `(${token.source})`)
+    .join("|"),
+  "g",
+);
 
 export function highlight(source) {
   const pieces = [];

@@ -59,7 +59,8 @@ export function layRails(pass, lines, lineOf) {
 }
 
 function railNode(node, x, y) {
-  if (node.children) return svg("rect", { class: "tgs-node", x: x - 5, y: y - 5, width: 10, height: 10, rx: 3 });
+  if (node.children)
+    return svg("rect", { class: "tgs-node", x: x - 5, y: y - 5, width: 10, height: 10, rx: 3 });
   if (node.kind === "step") return svg("circle", { class: "tgs-node", cx: x, cy: y, r: 3.75 });
   return svg("path", { class: "tgs-node", d: `M${x} ${y - 5}l5 5l-5 5l-5 -5z` });
 }
@@ -67,7 +68,8 @@ function railNode(node, x, y) {
 export function drawRail({ node, rail }, width, backward) {
   const laneX = (lane) => MARGIN + lane * LANE_WIDTH;
   const [x, middle, bottom] = [laneX(rail.lane), ROW_HEIGHT / 2, ROW_HEIGHT];
-  const track = (lane, d) => svg("path", { class: `tgs-track${lane === SHARED_LANE ? " tgs-shared" : ""}`, d });
+  const track = (lane, d) =>
+    svg("path", { class: `tgs-track${lane === SHARED_LANE ? " tgs-shared" : ""}`, d });
   const bend = (to) => `M${x} ${middle}C${x} ${middle + 9} ${to} ${bottom - 9} ${to} ${bottom}`;
   const join = (from) => `M${from} 0V${middle - 4}C${from} ${bottom - 5} ${x} ${bottom - 9} ${x} ${bottom}`;
   const upsideDown = backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)`;

@@ -75,7 +75,8 @@ export class State {
   /** Close the innermost open fold around the current row. */
   foldAround() {
     let innermost;
-    for (let fold = this.row?.parent; fold; fold = fold.parent) innermost = fold.open ? (innermost ?? fold) : null;
+    for (let fold = this.row?.parent; fold; fold = fold.parent)
+      innermost = fold.open ? (innermost ?? fold) : null;
     if (innermost) this.setOpen([innermost], false);
   }
 

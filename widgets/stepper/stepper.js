@@ -20,7 +20,11 @@ export function frame(label, controls, ...content) {
 export function createBody(state) {
   const notices = createNotices(state);
   if (!state.row) {
-    const empty = h("div.empty", h("b", "Nothing was recorded."), " No operation on a tensor ran while recording.");
+    const empty = h(
+      "div.empty",
+      h("b", "Nothing was recorded."),
+      " No operation on a tensor ran while recording.",
+    );
     return { notices, elements: empty, dispose() {} };
   }
   const list = createList(state);
@@ -35,7 +39,9 @@ export function mountStepper(host, chain, blame = false) {
   if (controls) state.listen(controls.update);
   controls?.update();
   const body = createBody(state);
-  host.append(frame("Pullback stepper", controls, body.notices, state.hidden && createChallenge(state), body.elements));
+  host.append(
+    frame("Pullback stepper", controls, body.notices, state.hidden && createChallenge(state), body.elements),
+  );
   return () => {
     controls?.stop();
     body.dispose();

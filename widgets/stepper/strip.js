@@ -27,7 +27,9 @@ function barRows(state) {
 
 /** The powers of ten at the foot and the top of the scale. */
 function decades(bars) {
-  const logs = bars.filter((row) => row && prominence(row) > 0 && prominence(row) < Infinity).map((row) => Math.log10(normOf(row.value)));
+  const logs = bars
+    .filter((row) => row && prominence(row) > 0 && prominence(row) < Infinity)
+    .map((row) => Math.log10(normOf(row.value)));
   if (logs.length === 0) return [-1, 1];
   return [Math.ceil(Math.min(...logs) - 1.3), Math.min(308, Math.ceil(Math.max(...logs)))];
 }
@@ -55,7 +57,11 @@ function band(bars, labelOf, classOf) {
     else stretches.push({ label, style, length: 1 });
   }
   const stretch = ({ label, style, length }) =>
-    h(`span.${style}`, { title: label, style: { width: `${(100 * length) / bars.length}%` } }, h("span", label));
+    h(
+      `span.${style}`,
+      { title: label, style: { width: `${(100 * length) / bars.length}%` } },
+      h("span", label),
+    );
   return h("div.band", stretches.map(stretch));
 }
 
@@ -81,14 +87,28 @@ export function createStrip(state) {
   function draw() {
     const bars = barRows(state);
     const [low, high] = decades(bars);
-    const marked = [...new Set([...state.origins, state.run.failed])].filter((row) => row?.pass === state.pass);
-    const pin = (row) => h("div.pin", { style: { left: centre(row) } }, mark(row === state.run.failed ? "failed" : "origin"));
+    const marked = [...new Set([...state.origins, state.run.failed])].filter(
+      (row) => row?.pass === state.pass,
+    );
+    const pin = (row) =>
+      h("div.pin", { style: { left: centre(row) } }, mark(row === state.run.failed ? "failed" : "origin"));
     fill(
       drawing,
       h("div.pins", marked.map(pin)),
-      h("div.bars", bars.map((row) => h("span", bar(row, low, high)))),
-      band(bars, (value) => value.dtype, (value) => dtypeClass(value.dtype)),
-      band(bars, (value) => formatDevice(value.device), (value) => (value.device === "cpu" ? "host" : "gpu")),
+      h(
+        "div.bars",
+        bars.map((row) => h("span", bar(row, low, high))),
+      ),
+      band(
+        bars,
+        (value) => value.dtype,
+        (value) => dtypeClass(value.dtype),
+      ),
+      band(
+        bars,
+        (value) => formatDevice(value.device),
+        (value) => (value.device === "cpu" ? "host" : "gpu"),
+      ),
     );
     const tick = (power) => h("span", formatNumber(Number(`1e${power}`), 1));
     fill(axis, h("div.ticks", tick(high), tick(low)), h("span", "dtype"), h("span", "device"));

@@ -55,7 +55,10 @@ function statistics(value) {
 export function valueLine(name, value, route) {
   const isSingle = value.values?.length === 1;
   const picture = isSingle
-    ? h(typeof value.values[0] === "string" ? "div.single.alarm" : "div.single", formatNumber(value.values[0]))
+    ? h(
+        typeof value.values[0] === "string" ? "div.single.alarm" : "div.single",
+        formatNumber(value.values[0]),
+      )
     : value.thumbnail && heatMap(value.thumbnail);
   return h(
     "div.value",
