@@ -12,6 +12,7 @@ class Mode(threading.local):
     grad_enabled: bool = True
     differentiating: bool = False  # inside pullback() or gradient()
     block_rules: tuple[Any, ...] = ()  # those of the open `with using_rule(...)` blocks
+    all_double: bool = False  # for check_rule: whoever asks for float32 gets float64
     observer: Observer | None = None
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.engine import Tensor
+from tinygrad_edu.engine import Tensor, mode
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -30,7 +30,7 @@ def check_dtype(dtype: Any) -> DType:
         known = None
     if known is None or not known.isnative or not (known.kind in "biu" or known in (float32, float64)):
         raise NotImplementedError(f"dtype {dtype} is not supported; use float32, float64, int64 or bool")
-    return known
+    return float64 if mode.all_double and known == float32 else known
 
 
 def dtype_of_number(number: float) -> DType:

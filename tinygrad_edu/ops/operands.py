@@ -75,8 +75,7 @@ def promote(name: str, *values: Any, to_float: bool = False) -> list[Any]:
             return list(values)  # by far the commonest case
     operands = [as_operand(name, value) for value in values]
     dtype = result_dtype(operands)
-    if to_float and dtype.kind != "f":
-        dtype = float32
+    dtype = check_dtype(float32 if to_float and dtype.kind != "f" else dtype)
     tensors = [x for x in operands if isinstance(x, Tensor)]
     if not tensors:
         return [wrap(np.array(x, dtype)) for x in operands]
