@@ -4,6 +4,7 @@ from typing import Any
 
 from tinygrad_edu import nn, optim, utils
 from tinygrad_edu.debug.check_rule import RuleError, check_rule
+from tinygrad_edu.debug.trace import Trace, compare, record
 from tinygrad_edu.devices import find_device as device
 from tinygrad_edu.devices.random import manual_seed
 from tinygrad_edu.engine import Tensor, define_rule, gradient, no_grad, operation, pullback, using_rule
@@ -94,7 +95,7 @@ float, double, long = float32, float64, int64
 
 __all__ = [
     "pullback", "gradient", "operation", "define_rule", "using_rule", "At", "BackwardError",
-    "check_rule", "RuleError",
+    "check_rule", "RuleError", "record", "Trace", "compare",
     "Tensor", "no_grad", "manual_seed", "device", "save", "load", "nn", "optim", "utils",
     "float32", "float64", "int64", "float", "double", "long", "bool",
     "add", "sub", "mul", "div", "pow", "maximum", "minimum", "clamp", "where", "masked_fill", "matmul",
@@ -110,6 +111,13 @@ __all__ = [
     "tensor", "from_numpy", "zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn",
     "randint", "randperm", "zeros_like", "ones_like", "randn_like", "FloatTensor", "LongTensor",
 ]  # fmt: skip
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext tinygrad_edu` calls."""
+    from tinygrad_edu.debug.magic import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,10 @@ class AmbiguousRuleError(GradientError):
     """Two users' rules match a call, and neither outranks the other."""
 
 
+class MixedDtypesError(RuntimeError):
+    """An operation that does not promote, such as a matrix product, met two dtypes."""
+
+
 class BadCotangentError(RuntimeError):
     """A pullback returned the wrong number of cotangents, or one of the wrong shape."""
 

@@ -47,6 +47,10 @@ def stamp(*arrays: Array) -> None:
         _writes[key] = Write(_latest, site, forget)
 
 
+def last_write(array: Array) -> Write | None:
+    return _writes.get(id(buffer_of(array)))
+
+
 def saved_arrays(pullback: Any) -> Iterator[Array]:
     """Every array that `pullback` holds on to, however deep in lists, closures and modules."""
     waiting, seen = [pullback], set()
@@ -91,7 +95,7 @@ def require_unchanged(step: Step) -> None:
     if _latest < step.time:
         return
     for array in saved_arrays(step.pullback):
-        write = _writes.get(id(buffer_of(array)))
+        write = last_write(array)
         if write and write.time > step.time:
             error = SavedValueChangedError(
                 f"a value that it saved, {describe(array)}, was overwritten in place"

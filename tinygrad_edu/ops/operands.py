@@ -8,6 +8,7 @@ import numpy as np
 
 from tinygrad_edu.devices import CPU, Shape
 from tinygrad_edu.engine import Tensor, apply, wrap
+from tinygrad_edu.engine.errors import MixedDtypesError
 from tinygrad_edu.ops.dtypes import DType, check_dtype, float32, result_dtype
 from tinygrad_edu.rules import converting, shaping
 from tinygrad_edu.rules.types import Rule
@@ -34,7 +35,7 @@ def need_same_dtype(name: str, **tensors: Tensor | None) -> None:
     need_tensor(name, *given.values())
     if len({x.array.dtype for x in given.values()}) > 1:
         found = ", ".join(f"{role} is {x.dtype}" for role, x in given.items())
-        raise RuntimeError(f"{name} needs one dtype, but {found}; convert with .float() or .double()")
+        raise MixedDtypesError(f"{name} needs one dtype, but {found}; convert with .float() or .double()")
 
 
 def need_indices(name: str, indices: Tensor, size: int) -> None:

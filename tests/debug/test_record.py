@@ -1,0 +1,180 @@
+import gc
+import json
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.debug.programs import VAE, leaky_div, vae_loss
+from tinygrad_edu import nn
+
+
+def leaf(*numbers):
+    return tg.tensor(numbers, requires_grad=True)
+
+
+def values(chain, index):
+    return chain["values"][index]["values"]
+
+
+def test_steps_come_in_the_order_run_with_their_lines():
+    x = leaf(1.0, 2.0)
+    with tg.record() as trace:
+        y = x.exp()
+        y.sum().backward()
+    first = trace.steps[0].line
+    assert [(step.direction, step.name, step.line - first) for step in trace.steps] == [
+        ("forward", "exp", 0),
+        ("forward", "sum", 1),
+        ("backward", "sum", 1),
+        ("backward", "exp", 0),
+    ]
+    assert {step.filename for step in trace.steps} == {__file__}
+    assert trace.error is None
+
+
+def test_the_chain_shows_the_sum_where_branches_meet_and_what_needed_no_gradient():
+    x = leaf(2.0)
+    with tg.record() as trace:
+        u = x * 3
+        (u + u * 2).sum().backward()
+    chain = trace.chain()
+    (sweep,) = chain["sweeps"]
+    last = sweep["steps"][-1]
+    assert [values(chain, part["value"]) for part in last["parts"]] == [[1], [2]]
+    assert values(chain, last["received"]) == [3]
+    assert (values(chain, last["returned"][0]), last["returned"][1]) == ([9], "not needed")
+    assert chain["leaves"][sweep["gradients"][0]["leaf"]]["name"] == "x"
+    assert chain["rules"][chain["steps"][0]["rule"]]["formula"] == "da = dy * b, db = dy * a"
+
+
+def test_an_exception_passes_through_and_the_trace_keeps_what_came_before():
+    with pytest.raises(RuntimeError, match="inner sizes") as caught, tg.record() as trace:
+        tg.ones(2, 3).exp() @ tg.ones(2, 3)
+    assert trace.error is caught.value
+    assert [step.name for step in trace.steps] == ["exp", "matmul"]
+    assert trace.chain()["error"]["place"] == {"step": 1}
+    tg.ones(1).exp()
+    assert len(trace.steps) == 2
+
+
+def test_an_error_outside_any_step_has_its_line():
+    with pytest.raises(KeyError), tg.record() as trace:
+        {}["missing"]
+    chain = trace.chain()
+    assert chain["sites"][chain["error"]["site"]]["source"] == '{}["missing"]'
+
+
+def test_the_vae_is_small_names_its_layers_and_marks_what_was_not_reached():
+    model, x = VAE(), tg.rand(16, 1, 32, 32)
+    with pytest.raises(tg.BackwardError), tg.record() as trace, tg.using_rule(tg.div, leaky_div):
+        vae_loss(model, x).backward()
+    chain = trace.chain()
+    assert trace.steps[-1].label == "the pullback of conv_transpose2d in model.decoder.9"
+    assert "model.decoder.9.weight" in [one["name"] for one in chain["leaves"]]
+    assert chain["sweeps"][0]["steps"][-1]["status"] == "not reached"
+    assert "began" in chain["error"]["note"] and "began" not in chain["error"]["message"]
+    with tg.record() as healthy:
+        vae_loss(model, x).backward()
+    assert len(json.dumps(healthy.chain(), allow_nan=False)) < 500_000
+
+
+def test_a_trace_keeps_no_tensor_alive():
+    with tg.record() as trace:
+        x = tg.randn(100, 100, requires_grad=True)
+        y = x.tanh()
+        y.sum().backward()
+    watched = [weakref.ref(thing) for thing in (x, x.array, y, y.array)]
+    del x, y
+    gc.collect()
+    assert [reference() for reference in watched] == [None] * 4
+    assert len(trace.steps) == 4
+
+
+def test_recording_changes_no_value_gradient_or_random_draw():
+    def train():
+        tg.manual_seed(0)
+        model = nn.Sequential(nn.Linear(3, 4), nn.Dropout(), nn.Linear(4, 1))
+        optimizer = tg.optim.Adam(model.parameters())
+        for _ in range(3):
+            optimizer.zero_grad()
+            model(tg.randn(5, 3)).sum().backward()
+            optimizer.step()
+        return [p.tolist() + p.grad.tolist() for p in model.parameters()], tg.rand(1).item()
+
+    with tg.record():
+        recorded = train()
+    assert recorded == train()
+
+
+def test_a_value_is_summarised_as_it_was_at_each_step():
+    w = leaf(1.0)
+    with tg.record() as trace:
+        for _ in range(2):
+            (w * 2).sum().backward()
+            tg.optim.SGD([w], lr=1).step()
+    chain = trace.chain()
+    products = [step for step in chain["steps"] if step["name"] == "mul"]
+    assert [values(chain, step["inputs"][0]["value"]) for step in products] == [[1], [-1]]
+    assert [(event["name"], event["before"]) for event in chain["events"]] == [
+        ("SGD.step", 2),
+        ("SGD.step", 4),
+    ]
+
+
+def test_a_graph_from_before_the_block_can_be_swept_in_it():
+    loss = (leaf(1.0, 2.0) ** 2).sum()
+    with tg.record() as trace:
+        loss.backward()
+    assert [step.name for step in trace.steps] == ["sum", "pow"]
+    assert all(step["earlier"] for step in trace.chain()["steps"])
+
+
+@pytest.mark.parametrize("size", [0, 3, 5000])
+def test_odd_numbers_survive_json(size):
+    x = tg.tensor(np.resize([np.nan, np.inf, 1e300], size), requires_grad=True)
+    with tg.record() as trace:
+        ((x[1:] * 2).sum() + (x > 0).long().sum()).backward()
+    chain = json.loads(json.dumps(trace.chain(), allow_nan=False))
+    summary = chain["values"][chain["steps"][0]["inputs"][0]["value"]]
+    assert (summary.get("nans", 0), summary.get("infs", 0)) == ((size + 2) // 3, (size + 1) // 3)
+
+
+@pytest.mark.parametrize("limit", [4, 14])
+def test_past_the_limit_recording_stops_and_the_program_goes_on(limit):
+    x = y = leaf(1.0)
+    with tg.record(limit=limit) as trace:
+        for _ in range(10):
+            y = y * 2
+        y.backward()
+    assert x.grad.item() == 1024
+    assert len(trace.steps) in (limit, limit - 1)  # the start of a sweep is a row too
+    assert f"limit of {limit} steps" in str(trace)
+
+
+def test_recordings_nest_and_stay_in_their_thread():
+    with tg.record() as outer:
+        tg.ones(1).exp()
+        with tg.record() as inner:
+            tg.ones(1).sin()
+            thread = threading.Thread(target=tg.ones(1).cos)
+            thread.start()
+            thread.join()
+    assert [step.name for step in outer.steps] == ["exp", "sin"]
+    assert [step.name for step in inner.steps] == ["sin"]
+
+
+def test_save_writes_only_web_pages(tmp_path):
+    with tg.record() as trace:
+        tg.ones(1).exp()
+    trace.save(tmp_path / "bug.html")
+    assert "exp_pullback" in (tmp_path / "bug.html").read_text(encoding="utf-8")
+    with pytest.raises(ValueError, match="html"):
+        trace.save(tmp_path / "lesson.ipynb")
+
+
+def test_compare_takes_only_traces():
+    with pytest.raises(TypeError, match="two traces"):
+        tg.compare(1, 2)

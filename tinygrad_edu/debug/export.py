@@ -1,0 +1,235 @@
+"""From a Run and its findings to a Chain: the plain data that the stepper draws."""
+
+import base64
+import inspect
+import textwrap
+import traceback
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tinygrad_edu.debug.findings import Finding
+from tinygrad_edu.debug.run import Argument, Back, Call, Event, Leaf, Op, Part, Row, RuleInfo, Run, Sweep
+from tinygrad_edu.debug.summary import Summary
+from tinygrad_edu.engine.errors import GradientError
+from tinygrad_edu.engine.sites import LIBRARY, Site
+from tinygrad_edu.widgets import chain
+from tinygrad_edu.widgets.chain import number
+
+MOST_THUMBNAILS = 2000  # about 400 bytes each
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class _Table(Generic[Key]):
+    """Each thing is converted once, and is known from then on by its index."""
+
+    def __init__(self, convert: Callable[[Key], Any]) -> None:
+        self.convert = convert
+        self.rows: list[Any] = []
+        self.indices: dict[Key, int] = {}
+
+    def __call__(self, key: Key | None) -> int | None:
+        if key is not None and key not in self.indices:
+            row = self.convert(key)
+            self.indices[key] = len(self.rows)
+            self.rows.append(row)
+        return None if key is None else self.indices[key]
+
+
+def _lean(**fields: Any) -> Any:
+    """A dict without the fields that are None or False."""
+    return {name: value for name, value in fields.items() if value is not None and value is not False}
+
+
+def to_chain(run: Run, findings: list[Finding]) -> chain.Chain:
+    return _Exporter(run).export(findings)
+
+
+class _Exporter:
+    def __init__(self, run: Run) -> None:
+        self.run, self.thumbnails = run, 0
+        self.sites, self.rules, self.values = _Table(_site), _Table(_rule), _Table(self.value)
+        self.calls: _Table[Call] = _Table(
+            lambda c: _lean(name=c.name, kind=c.kind, parent=self.calls(c.parent))
+        )
+        self.leaves: _Table[Leaf] = _Table(
+            lambda x: _lean(name=x.name, parameter=x.is_parameter, tracked=x.tracked)
+        )
+        # Earlier steps go first, so that a place on the timeline is just a count of the steps before it.
+        self.ops = {op: index for index, op in enumerate([*run.earlier[::-1], *run.ops()])}
+        self.sweeps = {sweep: index for index, sweep in enumerate(run.sweeps())}
+        self.events = {
+            event: index for index, event in enumerate(e for e in run.timeline if isinstance(e, Event))
+        }
+        self.before: dict[Row, int] = {}
+        count = len(run.earlier)
+        for entry in run.timeline:
+            self.before[entry] = count
+            count += isinstance(entry, Op)
+
+    def export(self, findings: list[Finding]) -> chain.Chain:
+        result: chain.Chain = _lean(
+            steps=[self.step(op) for op in self.ops],
+            events=[self.event(event) for event in self.events],
+            sweeps=[self.sweep(sweep) for sweep in self.sweeps],
+            findings=[self.finding(finding) for finding in findings],
+            error=self.failure(self.run.error) if self.run.error else None,
+            blame=self.blame(findings) if findings else None,
+            truncated=self.run.truncated or None,
+            sites=self.sites.rows,
+            rules=self.rules.rows,
+            calls=self.calls.rows,
+            values=self.values.rows,
+            leaves=self.leaves.rows,
+        )
+        return result
+
+    def place(self, row: Row) -> chain.Place:
+        if isinstance(row, Back):
+            return {"step": self.ops[row.op], "sweep": self.sweeps[row.sweep]}
+        if isinstance(row, Op):
+            return {"step": self.ops[row]}
+        return {"sweep": self.sweeps[row]} if isinstance(row, Sweep) else {"event": self.events[row]}
+
+    def source(self, source: Op | Leaf | None) -> dict[str, Any]:
+        return {"step": self.ops[source]} if isinstance(source, Op) else {"leaf": self.leaves(source)}
+
+    def argument(self, x: Argument) -> Any:
+        return _lean(name=x.name, value=self.values(x.value), text=x.text or None, **self.source(x.source))
+
+    def step(self, op: Op) -> Any:
+        return _lean(
+            name=op.name,
+            inputs=[self.argument(x) for x in op.inputs],
+            output=self.values(op.output),
+            site=self.sites(op.site),
+            rule=self.rules(op.rule),
+            call=self.calls(op.call),
+            tracked=op.tracked,
+            saved=op.saved_bytes or None,
+            earlier=op.earlier,
+        )
+
+    def event(self, event: Event) -> Any:
+        subject = self.source(event.subjects[0]) if len(event.subjects) == 1 else {}
+        place = {"before": self.before[event], "site": self.sites(event.site)}
+        return _lean(kind=event.kind, name=event.name, detail=event.detail or None, **place, **subject)
+
+    def parts(self, parts: list[Part]) -> Any:
+        if len(parts) < 2:
+            return None
+        return [{"step": self.ops[part.sender.op], "value": self.values(part.value)} for part in parts]
+
+    def back(self, back: Back) -> Any:
+        # A pullback that failed may not have got to its later inputs, so nothing is said of those.
+        count = len(back.op.inputs) if back.status == "ok" else max(back.returned, default=-1) + 1
+        returned = [
+            self.values(back.returned[i]) if i in back.returned else "not needed" for i in range(count)
+        ]
+        return _lean(
+            step=self.ops[back.op],
+            status=back.status,
+            received=self.values(back.received),
+            parts=self.parts(back.parts),
+            returned=returned or None,
+        )
+
+    def sweep(self, sweep: Sweep) -> Any:
+        gradients = [
+            _lean(leaf=self.leaves(leaf), value=self.values(total.value), parts=self.parts(total.parts))
+            for leaf, total in sweep.gradients.items()
+        ]
+        steps = [self.back(back) for back in sweep.steps]
+        return _lean(
+            before=self.before[sweep], site=self.sites(sweep.site), steps=steps, gradients=gradients or None
+        )
+
+    def value(self, value: Summary) -> Any:
+        few = value.glimpse is not None and value.size <= chain.FEW_VALUES
+        pictured = value.glimpse is not None and not few and self.thumbnails < MOST_THUMBNAILS
+        self.thumbnails += pictured
+        statistics = {"min": value.low, "max": value.high, "norm": value.norm}
+        return {name: number(x) for name, x in statistics.items() if x is not None} | _lean(
+            shape=list(value.shape),
+            dtype=value.dtype.name,
+            device=value.device,
+            nans=value.nans or None,
+            infs=value.infs or None,
+            zero=value.is_zero,
+            values=[number(x) for x in np.asarray(value.glimpse).tolist()] if few else None,
+            thumbnail=_thumbnail(value) if pictured else None,
+        )
+
+    def finding(self, finding: Finding) -> Any:
+        where = {"site": self.sites(finding.origin.site), "place": self.place(finding.origin)}
+        return {"kind": finding.kind, "message": finding.message, "advice": finding.advice, **where}
+
+    def failure(self, error: BaseException) -> Any:
+        step = next((step for step in self.run.failures() if step.error is error), None)
+        has_origin = isinstance(error, GradientError)
+        return _lean(
+            type=type(error).__name__,
+            message=str(error.args[0] if has_origin else error),
+            note=getattr(error, "origin", None) if has_origin else None,
+            place=self.place(step) if step else None,
+            site=self.sites(step.site if step else _last_user_line(error)),
+        )
+
+    def blame(self, findings: list[Finding]) -> chain.Blame:
+        guilty = [row for finding in findings for row in (finding.origin, *finding.accomplices)]
+        rows: list[Row] = [*self.run.timeline, *(back for sweep in self.sweeps for back in sweep.steps)]
+        innocent: dict[str, list[chain.Place]] = {}
+        for row in rows:
+            if row not in guilty and (why := findings[0].acquit(row) or _alibi(row)):
+                innocent.setdefault(why, []).append(self.place(row))
+        return {
+            "guilty": [self.place(row) for row in guilty],
+            "innocent": [{"why": why, "places": places} for why, places in innocent.items()],
+        }
+
+
+def _alibi(row: Row) -> str | None:
+    """Why a row is innocent, whatever the fault."""
+    if isinstance(row, Back) and row.status == "not reached":
+        return "This pullback never ran, so it cannot have done any harm."
+    if isinstance(row, Op | Back) and row.error:
+        return "The run stops here, but the trouble was there already. Look at what this step was given."
+    return None
+
+
+def _site(site: Site) -> chain.Site:
+    return {"function": site.function, "file": site.file_label, "line": site.line, "source": site.source}
+
+
+def _rule(rule: RuleInfo) -> Any:
+    try:
+        source = textwrap.dedent(inspect.getsource(rule.code)) if rule.code else ""
+    except OSError:  # typed at a prompt, or made by exec
+        source = ""
+    return _lean(pullback=rule.pullback, formula=rule.formula, source=source, user=rule.is_users)
+
+
+def _last_user_line(error: BaseException) -> Site | None:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(LIBRARY)
+    ]
+    return Site(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
+
+
+def _thumbnail(value: Summary) -> chain.Thumbnail:
+    cells = np.asarray(value.glimpse, np.float64)
+    finite = np.where(np.isfinite(cells), cells, 0)
+    scale = float(np.abs(finite).max())
+    levels = np.where(np.isinf(cells), 127 * np.sign(cells), np.round(finite / (scale or 1) * 126))
+    rows, columns = cells.shape
+    slice_name = f"[{', '.join('0' * (len(value.shape) - 2))}]" if len(value.shape) > 2 else ""
+    sampled = "sampled" if cells.size < np.prod(value.shape[-2:]) else ""
+    return {
+        "rows": rows,
+        "columns": columns,
+        "scale": float(f"{scale:.4g}"),
+        "cells": base64.b64encode(np.where(np.isnan(cells), -128, levels).astype(np.int8).tobytes()).decode(),
+        "caption": ", ".join(filter(None, [slice_name, sampled])),
+    }

@@ -1,0 +1,30 @@
+"""What a detector reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tinygrad_edu.debug.run import Row
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding:
+    kind: str
+    message: str  # what happened, and why that matters
+    advice: str  # what to try
+    origin: Row  # where it began
+    accomplices: tuple[Row, ...] = ()  # rows that a student would be just as right to blame
+    acquit: Callable[[Row], str | None] = field(default=lambda row: None)  # why another row is innocent
+
+    @property
+    def filename(self) -> str:
+        return self.origin.site.filename
+
+    @property
+    def line(self) -> int:
+        return self.origin.site.line
+
+    def __str__(self) -> str:
+        return f"{self.kind}, at {self.origin.site.quoted()}\n{self.message}\n{self.advice}"
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.kind}, at {self.origin.site}>"

@@ -1,0 +1,107 @@
+"""Which recorded step each live tensor came from. It holds tensors weakly, so it keeps none alive."""
+
+import weakref
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tinygrad_edu.debug.naming import name_among, variable_name
+from tinygrad_edu.debug.run import Argument, Call, Leaf, Op, Run
+from tinygrad_edu.debug.summary import Summary, summarise
+from tinygrad_edu.engine import Step, Tensor
+from tinygrad_edu.engine.saved import last_write
+from tinygrad_edu.engine.tensor import Node
+from tinygrad_edu.nn import Module, Parameter
+
+
+@dataclass(slots=True)
+class _Entry:
+    tensor: Any  # a weak reference, which removes this entry when the tensor is freed
+    source: Op | Leaf | None = None
+    summary: Summary | None = None
+    summary_of: Any = None  # a weak reference to the array that was summarised, and its last write
+
+
+class Ledger:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.running: list[tuple[Any, Call]] = []  # the modules that are being called, outermost first
+        self._entries: dict[int, _Entry] = {}
+        self._ops: dict[int, Op] = {}  # by the time of their Step
+
+    def _entry(self, tensor: Tensor) -> _Entry:
+        key = id(tensor)
+        if key not in self._entries:
+            self._entries[key] = _Entry(weakref.ref(tensor, partial(self._entries.pop, key)))
+        return self._entries[key]
+
+    def summary(self, tensor: Tensor) -> Summary:
+        """Summarised once, and again only after it has changed."""
+        entry, array = self._entry(tensor), tensor.array
+        if (
+            entry.summary is None
+            or entry.summary_of[0]() is not array
+            or entry.summary_of[1] is not last_write(array)
+        ):
+            entry.summary, entry.summary_of = summarise(array), (weakref.ref(array), last_write(array))
+        return entry.summary
+
+    def set_source(self, tensor: Tensor, source: Op | Leaf) -> None:
+        self._entry(tensor).source = source
+
+    def made(self, tensor: Tensor, op: Op) -> None:
+        self.set_source(tensor, op)
+        if tensor.grad_fn:
+            self._ops[tensor.grad_fn.time] = op
+
+    def source(self, tensor: Tensor) -> Op | Leaf:
+        if tensor.grad_fn:
+            return self.op(tensor.grad_fn)
+        known = self._entry(tensor).source
+        if known is None or (tensor.requires_grad and not (isinstance(known, Leaf) and known.tracked)):
+            known = Leaf(self._name(tensor), isinstance(tensor, Parameter), tensor.requires_grad)
+            self.set_source(tensor, known)
+        return known
+
+    def op(self, step: Step) -> Op:
+        """The record of `step`. One that was made before recording began gets what its Step can tell."""
+        if step.time not in self._ops:
+            output = Summary(step.shape, step.dtype, "cpu")
+            self._ops[step.time] = Op(step.name, step.site, [], output, tracked=True, earlier=True)
+            self.run.earlier.append(self._ops[step.time])
+        return self._ops[step.time]
+
+    def swept_op(self, step: Step, device: str) -> Op:
+        """As `op`, with the inputs of an earlier step filled in, now that a sweep will follow them."""
+        op = self.op(step)
+        if op.earlier and op.output and not op.inputs:
+            op.output.device = device
+            op.inputs = [self._earlier_input(f"x{i + 1}", node) for i, node in enumerate(step.inputs)]
+        return op
+
+    def _earlier_input(self, name: str, node: Node | None) -> Argument:
+        if node is None:
+            return Argument(name, text="not recorded")
+        if isinstance(node, Step):
+            return Argument(name, self.op(node).output, self.op(node))
+        return Argument(name, Summary(node.shape, node.dtype, str(node.device)), self.source(node))
+
+    def call_of(self, function: Any) -> Call:
+        kind = (
+            type(function).__name__
+            if isinstance(function, Module)
+            else getattr(function, "__name__", "stage")
+        )
+        if not self.running:
+            return Call(
+                variable_name(function, inside_modules=True).removeprefix("self.") or kind, kind, None
+            )
+        parent, call = self.running[-1]
+        name = name_among(vars(parent), function, depth=3) if isinstance(parent, Module) else ""
+        return Call(name or kind, kind, call)
+
+    def _name(self, tensor: Tensor) -> str:
+        for module, call in reversed(self.running):
+            if isinstance(module, Module) and (name := name_among(vars(module), tensor, depth=2)):
+                return f"{call.path}.{name}"
+        return variable_name(tensor, inside_modules=tensor.requires_grad)

@@ -1,0 +1,67 @@
+"""Finding what the user calls things, by looking at their variables and the stack."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+from tinygrad_edu.engine.sites import LIBRARY
+from tinygrad_edu.nn import Module
+
+_LONGEST_LIST = 64  # a longer one is data, not layers
+_PLUMBING = {"apply", "broadcasting", "call", "checked", "dispatch", "observed_call", "renamed", "__call__"}
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def library_calls() -> tuple[str, ...]:
+    """The library's functions between the user's line and here, outermost first: ("to", "cast")."""
+    names = []
+    for frame in _frames():
+        filename, name = frame.f_code.co_filename, frame.f_code.co_name
+        if not filename.startswith(LIBRARY):
+            break
+        if not filename.startswith(f"{LIBRARY}debug") and name not in _PLUMBING and name[0] not in "<_":
+            names.append(name)
+    return tuple(reversed(names))
+
+
+def variable_name(thing: Any, *, inside_modules: bool) -> str:
+    """How the user's running code would write `thing`: "w", "model.head", "layers[2].bias" or ""."""
+    frame = next((frame for frame in _frames() if not frame.f_code.co_filename.startswith(LIBRARY)), None)
+    if frame is None:
+        return ""
+    local = frame.f_locals
+    variables = {**local, **{name: value for name, value in frame.f_globals.items() if name not in local}}
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(local) is dict and not sys.gettrace():
+        local.clear()  # before Python 3.13 this is a snapshot, which would keep deleted tensors alive
+    return name_among(variables, thing, depth=4 if inside_modules else 0)
+
+
+def name_among(variables: Mapping[str, Any], thing: Any, depth: int) -> str:
+    """The shortest way from `variables` to `thing`, through modules, lists and dicts."""
+    level = [
+        (name, value) for name, value in variables.items() if name[0] != "_" and name not in ("In", "Out")
+    ]
+    for remaining in range(depth, -1, -1):
+        for name, value in level:
+            if value is thing:
+                return name
+        level = [item for name, value in level for item in _inside(name, value)] if remaining else []
+    return ""
+
+
+def _inside(name: str, value: Any) -> list[tuple[str, Any]]:
+    if issubclass(type(value), Module):
+        return [(f"{name}.{key}", item) for key, item in vars(value).items() if key[0] != "_"]
+    if type(value) in (list, tuple) and len(value) <= _LONGEST_LIST:
+        return [(f"{name}[{position}]", item) for position, item in enumerate(value)]
+    if type(value) is dict and len(value) <= _LONGEST_LIST:
+        return [(f"{name}[{key!r}]", item) for key, item in value.items() if isinstance(key, str | int)]
+    return []
