@@ -1,0 +1,65 @@
+"""Reading the lessons' notebooks, and doing their exercises as a student would."""
+
+import html
+import re
+import textwrap
+from pathlib import Path
+
+import nbformat
+
+from tinygrad_edu.course import Lesson
+
+ROOT = Path(__file__).resolve().parents[2]
+LESSONS = sorted((ROOT / "lessons").glob("[0-9]*.ipynb"))
+
+
+def path_of(number):
+    (path,) = (path for path in LESSONS if number_of(path) == number)
+    return path
+
+
+def number_of(path):
+    return path.name.partition("_")[0]
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def code_cells(path):
+    return [cell for cell in read(path).cells if cell.cell_type == "code"]
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def keys_used(path, method):
+    """The keys that the notebook passes to `lesson.<method>`."""
+    source = "\n".join(cell.source for cell in code_cells(path))
+    return set(re.findall(rf'\blesson\.{method}\(\s*"([^"]+)"', source))
+
+
+def solution(number, key):
+    """The very text that the solution's card shows."""
+    highlighted = Lesson(number).solution(key).content["code"]
+    return html.unescape(re.sub(r"<[^>]+>", "", highlighted))
+
+
+def attempt(number, key, answer=""):
+    """The verdict on `answer`: run the `setup` cells, the `starter` cell, the answer, then the check cell."""
+    cells = code_cells(path_of(number))
+    check = next(i for i, cell in enumerate(cells) if re.match(rf'lesson\.check\(\s*"{key}"', cell.source))
+    setup = [cell.source for cell in cells[:check] if "setup" in tags(cell)]
+    starter = [cell.source for cell in cells[:check] if "starter" in tags(cell)][-1]
+    namespace = {"__name__": "__main__"}
+    for source in [*setup, starter, textwrap.dedent(answer)]:
+        exec(re.sub(r"(?m)^%.*$", "", source), namespace)  # magics need a kernel, and no check needs them
+    return eval(cells[check].source, namespace)
+
+
+def altered(number, key, old, new):
+    """The verdict on the solution with one slip in it."""
+    text = solution(number, key)
+    assert text.count(old) == 1, f"{old!r} must occur once in the solution"
+    return attempt(number, key, text.replace(old, new))

@@ -1,0 +1,54 @@
+import pytest
+
+from tests.lessons.notebooks import altered, attempt
+from tinygrad_edu.course import Lesson
+
+DISTANCE = "return dy * a / y, dy * b / y"
+TOTAL = "return (np.cumsum(dy[::-1])[::-1],)"
+
+
+def test_stored_notebooks_keep_their_keys():
+    lesson = Lesson("00")
+    assert {"one-step", "used-twice", "arrays", "first-draft"} <= set(lesson.questions)
+    assert {"distance", "running-total"} <= set(lesson.exercises)
+
+
+@pytest.mark.parametrize("key", ["distance", "running-total"])
+def test_a_starter_is_called_unfinished(key):
+    assert "unfinished" in attempt("00", key).message
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new", "complaint"),
+    [
+        ("distance", DISTANCE, "return a / y, b / y", "how you use `dy`"),
+        ("distance", DISTANCE, "return dy * b / y, dy * a / y", "input 1"),
+        ("distance", DISTANCE, "return dy * a / y, dy * a / y", "input 2"),
+        ("distance", DISTANCE, "return dy * 2 * a / y, dy * 2 * b / y", "wrong numbers"),
+        ("distance", DISTANCE, "return dy * (a + b) / y", "one cotangent for each input"),
+        ("distance", DISTANCE, "return dy * a / c, dy * b / c", "NameError"),
+        ("distance", "return y, distance_pullback", "return y", "two things"),
+        ("running-total", TOTAL, "return (np.cumsum(dy),)", "wrong numbers"),
+        ("running-total", TOTAL, "return (np.cumsum(dy)[::-1],)", "how you use `dy`"),
+        ("running-total", TOTAL, "return (dy * np.arange(len(x), 0, -1),)", "how you use `dy`"),
+        ("running-total", TOTAL, "return (dy.sum(),)", "shape"),
+        ("running-total", TOTAL, "return np.cumsum(dy[::-1])[::-1]", "return (dx,)"),
+        ("running-total", TOTAL, "return (np.array([dy.sum(), dy[1:].sum(), dy[2]]),)", "shape"),
+    ],
+)
+def test_a_wrong_answer_is_told_what_is_wrong(key, old, new, complaint):
+    verdict = altered("00", key, old, new)
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new"),
+    [
+        ("distance", DISTANCE, "return lambda: dy * a / np.hypot(a, b), lambda: b * (dy / y)"),
+        ("running-total", TOTAL, "return (np.array([dy[i:].sum() for i in range(len(dy))]),)"),
+        ("running-total", TOTAL, "return (dy.sum() - np.cumsum(dy) + dy,)"),
+    ],
+)
+def test_another_right_answer_passes(key, old, new):
+    assert altered("00", key, old, new).solved
