@@ -166,7 +166,7 @@ def test_a_challenge_gives_nothing_away_until_it_is_given_up(show):
     everything = view.root.evaluate("(root) => root.outerHTML")
     for secret in ["dtype-drift", "A wider type", "It began in", "fault begins", "1 finding"]:
         assert secret not in everything
-    assert view.row("div").inner_text().split()[2:] == view.row("sum").inner_text().split()[2:]
+    expect(view.list).not_to_contain_text("float")
     assert view.root.locator(".tgs-bar").count() == 1  # only the failed step has been visited
     view.row("relu").click()
     view.button("Blame this step").click()

@@ -9,7 +9,7 @@ from base64 import b64encode
 from html import escape
 
 from tinygrad_edu.widgets.chain import Chain
-from tinygrad_edu.widgets.outline import headline, origins, pass_rows, pass_title, plural
+from tinygrad_edu.widgets.outline import headline, origins, pass_rows, pass_title, plural, quotes_its_line
 from tinygrad_edu.widgets.picture import WIDTH, draw_pass
 
 __all__ = ["fallback_html", "comparison_html"]
@@ -62,7 +62,8 @@ def _run_html(chain: Chain, hidden: bool, passes: list[int | None]) -> str:
     if "error" in chain:
         error = chain["error"]
         note = f"<br>{_prose(error['note'])}" if "note" in error and not hidden else ""
-        text = f"{_prose(error['message'])}{_line(chain, error.get('site'))}{note}"
+        line = "" if quotes_its_line(chain, error) else _line(chain, error.get("site"))
+        text = f"{_prose(error['message'])}{line}{note}"
         parts.append(f"<p><b>✕ {escape(error['type'])}:</b> {text}</p>")
     findings = [] if hidden else chain["findings"]
     for finding in findings[:_MOST_FINDINGS]:

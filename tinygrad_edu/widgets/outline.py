@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tinygrad_edu.widgets.chain import BackStep, Chain, Place, Site, Summary
+from tinygrad_edu.widgets.chain import BackStep, Chain, Failure, Place, Site, Summary
 
 _EVENT_WORDS = {"write": "writes in place", "optimizer": "updates parameters", "cut": "cuts the graph"}
 
@@ -56,6 +56,11 @@ def origins(chain: Chain) -> list[Place]:
     """Where the faults began."""
     found = [finding["place"] for finding in chain["findings"] if "place" in finding]
     return found + (chain["blame"]["guilty"] if "blame" in chain else [])
+
+
+def quotes_its_line(chain: Chain, error: Failure) -> bool:
+    """Whether the message already shows the user's line, so that it need not be shown again."""
+    return "site" in error and f": {chain['sites'][error['site']]['source'].strip()}" in error["message"]
 
 
 def pass_title(chain: Chain, sweep: int | None) -> str:

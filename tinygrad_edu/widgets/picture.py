@@ -13,7 +13,7 @@ _MOST_ROWS = 18
 _ROW_HEIGHT = 22
 _TOP = 36
 _RAIL = 40
-_NAME, _LINE, _SOURCE, _RESULT, _MARK = 56, 276, 284, 524, WIDTH - 16
+_NAME, _LINE, _SOURCE, _RESULT, _MARK = 56, 270, 278, 548, WIDTH - 16
 
 _STYLE = """
 svg{--paper:#fff;--ink:#1c2230;--quiet:#5f6879;--rail:#a9b1bf;--rule:#dce0e8;--red:#c62a35;
@@ -53,9 +53,12 @@ def _rails(rows: list[Row], shown: list[Row]) -> list[str]:
         if line_of.get(source, line) != line
     }
     paths = []
-    for upper, lower in sorted(links):
+    depths = [0] * len(shown)  # for each line, how many arcs already run beside the stretch below it
+    for upper, lower in sorted(links, key=lambda link: (link[1] - link[0], link)):
         top, bottom = _centre(upper), _centre(lower)
-        side = _RAIL - min(30, 6 + 2 * (lower - upper))
+        if lower > upper + 1:
+            depths[upper:lower] = [max(depths[upper:lower]) + 1] * (lower - upper)
+        side = _RAIL - 4 - 6 * min(depths[upper], 5)
         arc = f"Q{side} {top} {side} {top + 16}V{bottom - 16}Q{side} {bottom} {_RAIL} {bottom}"
         dashes = ' stroke-dasharray="3"' if shown[lower].words == "not reached" else ""
         route = f"V{bottom}" if lower == upper + 1 else arc
@@ -74,12 +77,12 @@ def _result(row: Row, y: int, hide_values: bool) -> str:
     dtype = value["dtype"] if value["dtype"] in ("float32", "float64") else "quiet"
     state = state_text(value)
     device = {"cpu": "", "sim": "simulated"}.get(value["device"], device_text(value))
-    shape = _clip(shape_text(value).replace(" ", ""), 22 - len(state) - len(device))
+    shape = _clip(shape_text(value).replace(" ", ""), 19 - len(state) - len(device))
     spans = f'<tspan class="{dtype}">{_clip(value["dtype"], 8)}</tspan> {shape} {_clip(device, 10)}'
     return _text(_RESULT, y, "quiet", f'{spans} <tspan class="bold failed">{state}</tspan>')
 
 
-def _row(row: Row, y: int, hide_values: bool) -> list[str]:
+def _row(row: Row, above: Row | None, y: int, hide_values: bool) -> list[str]:
     if row.skipped:
         node = f'<rect class="hollow" x="{_RAIL - 4}" y="{y - 4}" width="8" height="8" rx="2"/>'
         return [node, _text(_NAME, y, "sans quiet", f"{row.name} steps"), _result(row, y, hide_values)]
@@ -93,12 +96,15 @@ def _row(row: Row, y: int, hide_values: bool) -> list[str]:
     parts.append(
         f'<circle class="{tone or ("hollow" if unreached else "quiet")}" cx="{_RAIL}" cy="{y}" r="4"/>'
     )
-    module = _clip(row.module, 28 - len(row.name)) if len(row.name) < 24 else ""
+    module = row.module
+    while "." in module and len(row.name) + len(module) > 27:
+        module = module.partition(".")[2]  # the end of a path says the most
+    module = _clip(module, 27 - len(row.name)) if len(row.name) < 24 else ""
     name = f'{_clip(row.name, 28)} <tspan class="quiet">{module}</tspan>'
     parts.append(_text(_NAME, y, "bold" if tone else "quiet" if unreached else "", name))
-    if row.site:
+    if row.site and (tone or above is None or above.site != row.site):
         parts.append(_text(_LINE, y, "quiet end", str(row.site["line"])))
-        parts.append(_text(_SOURCE, y, "" if tone else "quiet", _clip(row.site["source"].strip(), 34)))
+        parts.append(_text(_SOURCE, y, "" if tone else "quiet", _clip(row.site["source"].strip(), 39)))
     return [*parts, _result(row, y, hide_values)]
 
 
@@ -117,5 +123,5 @@ def draw_pass(title: str, rows: list[Row], result_heading: str, hide_values: boo
         *_rails(rows, shown),
     ]
     for line, row in enumerate(shown):
-        parts += _row(row, _centre(line), hide_values)
+        parts += _row(row, shown[line - 1] if line else None, _centre(line), hide_values)
     return "".join(parts) + "</svg>"

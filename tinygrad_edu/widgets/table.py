@@ -9,6 +9,7 @@ from tinygrad_edu.widgets.outline import (
     pass_rows,
     pass_title,
     plural,
+    quotes_its_line,
     shape_text,
     shorten,
     state_text,
@@ -70,7 +71,8 @@ def text_table(chain: Chain) -> str:
         blocks.append(chain["truncated"])
     if "error" in chain:
         error = chain["error"]
-        lines = [f"x {error['type']}: {error['message']}", *_where(chain, error.get("site"))]
+        where = [] if quotes_its_line(chain, error) else _where(chain, error.get("site"))
+        lines = [f"x {error['type']}: {error['message']}", *where]
         blocks.append("\n".join(lines + ([f"  {error['note']}"] if "note" in error else [])))
     for finding in chain["findings"]:
         lines = [f"! {finding['kind']}: {finding['message']}", *_where(chain, finding.get("site"))]

@@ -8,14 +8,21 @@ function callout(kind, title, ...body) {
   return h(`div.callout.${kind}`, emblem(kind), h("div", h("div.callout-title", title), body));
 }
 
-/** "It fails 4 steps on, in conv2d (decoder.5)." */
-function consequence(state, row) {
+/** "The run fails 4 steps on, in conv2d (decoder.5)", or only a link if that has been `said` already. */
+function consequence(state, row, said = "") {
   const { failed, chain } = state.run;
   if (!failed || failed === row) return undefined;
   const distance = failed.pass === row.pass ? failed.number - row.number : 0;
+  const stepsOn = distance > 0 && `${plural(distance, "step")} on`;
+  const link = (text) => button("link", () => state.select(failed), text);
+  if (said.includes("fails") && said.includes(failed.name))
+    return link(stepsOn ? `Go there, ${stepsOn}.` : "Go there.");
   const path = callPath(chain, failed.call);
-  const link = button("link", () => state.select(failed), path ? `${failed.name} (${path})` : failed.name);
-  return h("p", `The run fails ${distance > 0 ? `${plural(distance, "step")} on, ` : ""}in `, link, ".");
+  return [
+    `The run fails ${stepsOn ? `${stepsOn}, ` : ""}in `,
+    link(path ? `${failed.name} (${path})` : failed.name),
+    ".",
+  ];
 }
 
 export function findingCallout(state, finding) {
@@ -24,11 +31,18 @@ export function findingCallout(state, finding) {
   return callout(
     "origin",
     [finding.row ? "The fault begins here" : "Finding", h("code", finding.kind)],
-    h("p", finding.message),
+    h("p", finding.message, " ", finding.row && consequence(state, finding.row, finding.message)),
     isElsewhere && h("p", `See ${formatSite(site)}: `, h("code", site.source.trim())),
-    finding.row && consequence(state, finding.row),
+
     finding.advice && h("p", h("b", "Try: "), finding.advice),
   );
+}
+
+/** An error's message, without the later lines that only quote the source shown just above it. */
+function messageLines(message, row) {
+  const [first, ...rest] = message.split("\n").map((line) => line.trim());
+  const source = row.site?.source.trim();
+  return [first, ...rest.filter((line) => !(source && line.endsWith(`: ${source}`)))];
 }
 
 export function calloutsFor(state, row) {
@@ -40,10 +54,10 @@ export function calloutsFor(state, row) {
       callout(
         "failed",
         ["The run fails here", h("code", error.type)],
-        h("p", error.message),
+        messageLines(error.message, row).map((line) => h("p", line)),
         !state.hidden && error.note && h("p", error.note),
       ),
     findings.map((finding) => findingCallout(state, finding)),
-    isBareOrigin && callout("origin", "The fault begins here", consequence(state, row)),
+    isBareOrigin && callout("origin", "The fault begins here", h("p", consequence(state, row))),
   ];
 }

@@ -46,7 +46,7 @@ export function createControls(current, ...extras) {
   };
   const togglePlay = () => {
     if (timer) return stop();
-    if (isAtEnd(current())) current().goTo(0);
+    if (isAtEnd(current()) || current().row === current().run.failed) current().goTo(0);
     timer = setInterval(tick, PLAY_INTERVAL);
     setIcon(play, "Pause", "Space");
   };

@@ -80,7 +80,10 @@ function foldModules(chain, rows, stacks, depth) {
     } else {
       const [path, kind] = [callPath(chain, call), chain.calls[call].kind];
       const children = foldModules(chain, inside, stacks, depth + 1);
-      nodes.push(newFold(path, path === kind ? "" : kind, `${path}:${kind}`, children));
+      nodes.push({
+        ...newFold(path, path === kind ? "" : kind, `${path}:${kind}`, children),
+        isModule: true,
+      });
     }
   }
   return foldLoops(nodes);
@@ -116,14 +119,9 @@ export function foldTree(chain, pass) {
   return pass.tree;
 }
 
-/** Open the folds around a row. Returns whether any was closed. */
-export function unfoldTo(row) {
-  let changed = false;
-  for (let fold = row.parent; fold; fold = fold.parent) {
-    changed ||= !fold.open;
-    fold.open = true;
-  }
-  return changed;
+/** The folds that hold a node, innermost first. */
+export function foldsAround(node) {
+  return node.parent ? [node.parent, ...foldsAround(node.parent)] : [];
 }
 
 /** The lines of the list as it is folded now, and for each row the line that shows or hides it. */

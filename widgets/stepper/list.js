@@ -1,12 +1,13 @@
 // The list of steps. Only the lines in view exist as elements, so its length costs nothing.
 
 import { button, fill, h, icon, mark } from "./dom.js";
-import { firstRow, lastRow, visibleLines } from "./folds.js";
+import { firstRow, foldsAround, lastRow, visibleLines } from "./folds.js";
 import { dtypeClass, formatShape, formatSize, isFiniteValue, plural } from "./format.js";
-import { drawRail, layRails, ROW_HEIGHT } from "./rails.js";
+import { assignLanes } from "./lanes.js";
+import { drawRail, ROW_HEIGHT } from "./rails.js";
 
 const SPARE_LINES = 6;
-const INDENT = 10;
+
 const DEEPEST_INDENT = 4;
 const EVENT_WORDS = { write: "writes in place", optimizer: "updates", cut: "cuts the graph" };
 
@@ -27,27 +28,41 @@ function valueCells(state, row) {
   ];
 }
 
+/** A module's path without that of the outermost module, whose fold is above it anyway. */
+function shortPath(node, path) {
+  const outermost = foldsAround(node).findLast((fold) => fold.isModule);
+  return outermost && path.startsWith(`${outermost.name}.`) ? path.slice(outermost.name.length + 1) : path;
+}
+
+/** The module that a row is a call of; or else the user's line, wherever that changes. */
+function rowNote(row) {
+  if (row.path && !foldsAround(row).some((fold) => fold.name === row.path))
+    return h("small", shortPath(row, row.path));
+  const isNewLine = row.site !== row.pass.rows[row.index - 1]?.site || row.parent?.first === row;
+  return isNewLine && row.site && h("small.row-source", row.site.source.trim());
+}
+
 function lineContent(state, node) {
   if (node.children) {
     return {
-      name: [icon("next"), h("b", node.name), h("small", node.detail)],
+      name: [icon("next"), h("b", shortPath(node, node.name)), h("small", node.detail)],
       cells: h("span.cell-words.quiet", plural(node.stepCount, "step")),
     };
   }
   return {
-    name: [h("code", node.name), h("small", node.path)],
+    name: [h("code", node.name), rowNote(node)],
     cells: [h("span.cell-line", node.site && String(node.site.line)), valueCells(state, node)],
   };
 }
 
-function lineElement(state, line, railWidth, isCurrent) {
+function lineElement(state, line, current, laneCount) {
   const { node, depth } = line;
   const { name, cells } = lineContent(state, node);
   const marks = node.open ? [] : state.marks(firstRow(node), lastRow(node));
   const attributes = {
     role: "treeitem",
     "aria-level": depth + 1,
-    "aria-selected": isCurrent,
+    "aria-selected": line === current,
     "aria-expanded": node.open,
     "data-status": firstRow(node).status === "not reached" ? "not reached" : (node.status ?? "ok"),
     "data-mark": marks.at(-1),
@@ -56,8 +71,12 @@ function lineElement(state, line, railWidth, isCurrent) {
   return h(
     node.children ? "div.row.fold" : "div.row",
     attributes,
-    drawRail(line, railWidth, state.pass.backward),
-    h("span.cell-name", { style: { paddingLeft: `${Math.min(depth, DEEPEST_INDENT) * INDENT}px` } }, name),
+    drawRail(line, current, laneCount, state.pass.backward),
+    h(
+      "span.cell-name",
+      { style: { paddingLeft: `calc(${Math.min(depth, DEEPEST_INDENT)} * var(--tgs-indent))` } },
+      name,
+    ),
     cells,
     h(
       "span.cell-marks",
@@ -107,7 +126,7 @@ export function createList(state) {
     const current = layout.lineOf[state.row.index] - drawnFrom;
     const elements = layout.lines
       .slice(drawnFrom, drawnFrom + count)
-      .map((line, i) => lineElement(state, line, layout.railWidth, i === current));
+      .map((line) => lineElement(state, line, layout.lines[drawnFrom + current], layout.laneCount));
     inView.style.top = `${drawnFrom * ROW_HEIGHT}px`;
     fill(inView, elements);
     elements[current]?.setAttribute("id", id);
@@ -128,7 +147,7 @@ export function createList(state) {
     const { pass, foldVersion } = state;
     if (layout.pass !== pass || layout.foldVersion !== foldVersion) {
       const { lines, lineOf } = visibleLines(state.tree);
-      layout = { pass, foldVersion, lines, lineOf, railWidth: layRails(pass, lines, lineOf) };
+      layout = { pass, foldVersion, lines, lineOf, laneCount: assignLanes(pass, lines, lineOf) };
       sheet.style.height = `${lines.length * ROW_HEIGHT}px`;
       heading.name.textContent = pass.backward ? "pullback" : "step";
       heading.value.textContent = pass.backward ? "returns" : "output";

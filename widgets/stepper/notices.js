@@ -8,9 +8,9 @@ import { sourceLine } from "./python.js";
 function errorNotice(state) {
   const { chain, failed } = state.run;
   const { type, message, note, site } = chain.error;
-  const headline = [h("b", type), " ", message];
+
   if (failed) {
-    const text = h("div.notice-text.one-line", { title: message }, headline);
+    const text = h("div.notice-text.one-line", { title: message }, h("b", type), " ", message.split("\n")[0]);
     return h(
       "div.notice.failed",
       emblem("failed"),
@@ -24,7 +24,7 @@ function errorNotice(state) {
     emblem("failed"),
     h(
       "div.notice-text",
-      h("p", headline),
+      h("p", h("b", type), " ", message),
       !state.hidden && note && h("p", note),
       where && [
         h("p.quiet", `Raised ${where.function.startsWith("<") ? "in " : ""}${formatSite(where)}`),

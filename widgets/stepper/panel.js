@@ -124,7 +124,11 @@ function pullbackSections(state, row, rule) {
   return [
     rule?.formula && formulaBlock(chain, rule, row),
     received &&
-      section("received", valueLine("dy", received), back.parts?.length > 1 && sumOfParts(state, back.parts)),
+      section(
+        "received",
+        valueLine("dy", received, !back.parts && route(state, "from", { step: row.sender })),
+        back.parts?.length > 1 && sumOfParts(state, back.parts),
+      ),
     section("returned", outcome[back.status]()),
     leafTotals(state, row),
   ];
@@ -227,6 +231,11 @@ export function createPanel(state) {
       calloutsFor(state, row),
       row.step ? stepSections(row, rule) : otherSections(state, row),
     );
+    // One width for the names puts every dtype in one column, where a change stands out.
+    const names = [...element.querySelectorAll(":scope > section var")].map(
+      (name) => name.textContent.length,
+    );
+    element.style.setProperty("--tgs-name-width", `${Math.min(8, Math.max(2, ...names)) + 0.2}ch`);
     element.scrollTop = 0;
   }
 

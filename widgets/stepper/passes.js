@@ -36,6 +36,8 @@ function stepFields(chain, id) {
   return { kind: "step", id, step, name: step.name, site: step.site, call: step.call };
 }
 
+const inputSteps = (step) => step.inputs.map((input) => input.step);
+
 function rowsOf(pass, ids) {
   return ids.map((id) => pass.byStep.get(id)).filter(Boolean);
 }
@@ -63,10 +65,7 @@ function forwardPass(chain) {
   chain.steps.forEach((step, id) => {
     addUpTo(id);
     if (step.earlier) return;
-    const sources = rowsOf(
-      pass,
-      step.inputs.map((input) => input.step),
-    );
+    const sources = rowsOf(pass, inputSteps(step));
     const status = step.output === undefined ? "failed" : "ok";
     const value = chain.values[step.output];
     addRow(chain, pass, { ...stepFields(chain, id), sources, status, value, work: step });
@@ -93,11 +92,14 @@ function backwardPass(chain, sweep, id) {
     addRow(chain, pass, { ...fields, back, status: back.status, value, work: back });
   }
   start.sources = pass.rows.slice(1, 2);
-  for (const row of pass.rows.slice(1))
-    row.sources = rowsOf(
-      pass,
-      row.step.inputs.map((input) => input.step),
-    );
+  for (const row of pass.rows.slice(1)) {
+    row.sources = rowsOf(pass, inputSteps(row.step));
+    // Who handed a step its cotangent. If several did, the sweep lists them as `parts`.
+    for (const [i, id] of inputSteps(row.step).entries()) {
+      if (typeof row.back.returned?.[i] === "number" && pass.byStep.has(id))
+        pass.byStep.get(id).sender = row.id;
+    }
+  }
   return pass;
 }
 

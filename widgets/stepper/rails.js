@@ -1,89 +1,66 @@
-// The rails beside the rows, laid out as `git log --graph` lays out commits.
-//
-// The layout always runs from results towards their inputs. That is down the list in a sweep. In the
-// forward pass it is up the list, and each piece is drawn upside down.
+// Draws one line's piece of the rails. The forward pass is drawn upside down: see lanes.js.
 
 import { svg } from "./dom.js";
+import { laneAfter, LAST_LANE } from "./lanes.js";
 
 export const ROW_HEIGHT = 26;
+const MIDDLE = ROW_HEIGHT / 2;
 const LANE_WIDTH = 12;
-const MARGIN = 15;
-const SHARED_LANE = 5; // rails beyond the fifth run together in this one, which is drawn dotted
 
-/** For each line, the other lines that computed its inputs, farthest first. */
-function sourceLines(pass, lines, lineOf) {
-  const direction = pass.backward ? 1 : -1;
-  const sources = lines.map(() => new Set());
-  for (const row of pass.rows) {
-    const from = lineOf[row.index];
-    for (const { index } of row.sources) {
-      if ((lineOf[index] - from) * direction > 0) sources[from].add(lineOf[index]);
-    }
+const laneX = (lane) => 15 + lane * LANE_WIDTH;
+
+/** A path from one lane at height `top` to another at `bottom`. */
+function track(from, top, to, bottom) {
+  const pull = 0.7 * (bottom - top);
+  const [x0, x1] = [laneX(from), laneX(to)];
+  return `M${x0} ${top}C${x0} ${top + pull} ${x1} ${bottom - pull} ${x1} ${bottom}`;
+}
+
+const through = (from, to = from) => track(from, 0, to, ROW_HEIGHT);
+const arriving = (line) => track(laneAfter(line, line.turn), 0, line.lane, MIDDLE);
+const leaving = (line, lane) => track(line.lane, MIDDLE, lane, ROW_HEIGHT);
+
+/** The pieces at `line` of the rails that enter or leave the `current` line. */
+function litPieces(line, current) {
+  if (line === current) {
+    return [
+      ...(line.route.length ? [arriving(line)] : []),
+      ...[...line.leaving].map((to) => leaving(line, to)),
+    ];
   }
-  return sources.map((set) => [...set].sort((a, b) => (b - a) * direction));
-}
-
-/** Give each line its piece of the rails, as `line.rail`. Returns the width that they need. */
-export function layRails(pass, lines, lineOf) {
-  const sources = sourceLines(pass, lines, lineOf);
-  const laneTo = new Map(); // the lane of the rail that is on its way to a line
-  const load = new Array(SHARED_LANE + 1).fill(0);
-  const freeLane = () => load.findIndex((rails, lane) => rails === 0 || lane === SHARED_LANE);
-  let widest = 0;
-  for (let n = 0; n < lines.length; n++) {
-    const at = pass.backward ? n : lines.length - 1 - n;
-    const arrives = laneTo.has(at);
-    const lane = arrives ? laneTo.get(at) : freeLane();
-    if (arrives) load[lane]--;
-    const busy = load.flatMap((rails, other) => (rails ? [other] : []));
-    const leaves = new Set();
-    let joining; // a lane further right, whose rail moves over into this line's lane
-    for (const source of sources[at]) {
-      const isFree = load[lane] === 0 && lane < SHARED_LANE;
-      if (isFree && laneTo.get(source) > lane) {
-        joining = laneTo.get(source);
-        load[joining]--;
-        laneTo.delete(source);
-      }
-      if (!laneTo.has(source)) {
-        laneTo.set(source, isFree ? lane : freeLane());
-        load[laneTo.get(source)]++;
-      }
-      leaves.add(laneTo.get(source));
-    }
-    const passing = busy.filter((other) => other !== joining || (other === SHARED_LANE && load[other] > 0));
-    lines[at].rail = { lane, arrives, passing, joining, leaves: [...leaves] };
-    if (!lines[at].node.open) widest = Math.max(widest, lane, ...leaves);
+  const pieces = new Set();
+  for (const end of line.turn < current.turn ? [current] : current.sources) {
+    const [above, below] = [laneAfter(end, line.turn - 1), laneAfter(end, line.turn)];
+    if (end === line) pieces.add(arriving(line));
+    else if (end.turn > line.turn && above !== undefined) pieces.add(through(above, below));
+    if (end === current && line.sources.includes(end)) pieces.add(leaving(line, below));
   }
-  return MARGIN + widest * LANE_WIDTH + 12;
+  return [...pieces];
 }
 
-function railNode(node, x, y) {
-  if (node.children)
-    return svg("rect", { class: "tgs-node", x: x - 5, y: y - 5, width: 10, height: 10, rx: 3 });
-  if (node.kind === "step") return svg("circle", { class: "tgs-node", cx: x, cy: y, r: 3.75 });
-  return svg("path", { class: "tgs-node", d: `M${x} ${y - 5}l5 5l-5 5l-5 -5z` });
+function railNode(node, x) {
+  const shape = (tag, attributes) => svg(tag, { class: "tgs-node", ...attributes });
+  if (node.children) return shape("rect", { x: x - 5, y: MIDDLE - 5, width: 10, height: 10, rx: 3 });
+  if (node.kind === "step") return shape("circle", { cx: x, cy: MIDDLE, r: 3.75 });
+  return shape("path", { d: `M${x} ${MIDDLE - 5}l5 5l-5 5l-5 -5z` });
 }
 
-export function drawRail({ node, rail }, width, backward) {
-  const laneX = (lane) => MARGIN + lane * LANE_WIDTH;
-  const [x, middle, bottom] = [laneX(rail.lane), ROW_HEIGHT / 2, ROW_HEIGHT];
-  const track = (lane, d) =>
-    svg("path", { class: `tgs-track${lane === SHARED_LANE ? " tgs-shared" : ""}`, d });
-  const bend = (to) => `M${x} ${middle}C${x} ${middle + 9} ${to} ${bottom - 9} ${to} ${bottom}`;
-  const join = (from) => `M${from} 0V${middle - 4}C${from} ${bottom - 5} ${x} ${bottom - 9} ${x} ${bottom}`;
-  const upsideDown = backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)`;
+export function drawRail(line, current, laneCount, backward) {
+  const path = (kind, pieces) => pieces.length > 0 && svg("path", { class: kind, d: pieces.join("") });
+  const plain = line.passing.filter((lane) => lane !== LAST_LANE).map((lane) => through(lane));
+  if (line.route.length) plain.push(arriving(line));
+  if (line.joining !== undefined) plain.push(through(line.joining, line.lane));
+  for (const lane of line.leaving) plain.push(leaving(line, lane));
   return svg(
     "svg",
-    { class: "tgs-rail", width, height: ROW_HEIGHT, "aria-hidden": "true" },
+    { class: "tgs-rail", width: laneX(laneCount), height: ROW_HEIGHT, "aria-hidden": "true" },
     svg(
       "g",
-      { transform: upsideDown },
-      rail.passing.map((lane) => track(lane, `M${laneX(lane)} 0V${bottom}`)),
-      rail.arrives && track(rail.lane, `M${x} 0V${middle}`),
-      rail.joining !== undefined && track(rail.lane, join(laneX(rail.joining))),
-      rail.leaves.map((lane) => track(lane, bend(laneX(lane)))),
-      !node.open && railNode(node, x, middle),
+      { transform: backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)` },
+      path("tgs-track", plain),
+      path("tgs-track tgs-shared", line.passing.includes(LAST_LANE) ? [through(LAST_LANE)] : []),
+      path("tgs-track tgs-lit", litPieces(line, current)),
+      !line.node.open && railNode(line.node, laneX(line.lane)),
     ),
   );
 }

@@ -1,6 +1,6 @@
 // What a viewer is doing with a run: where they are, and what they have been told.
 
-import { foldTree, unfoldTo } from "./folds.js";
+import { foldsAround, foldTree } from "./folds.js";
 
 export class State {
   /** `challenge` hides the origin of the fault until `reveal()`. With nothing to blame it does nothing. */
@@ -35,7 +35,10 @@ export class State {
     if (!row) return;
     [this.pass, this.row] = [row.pass, row];
     foldTree(this.run.chain, row.pass);
-    if (unfoldTo(row)) this.foldVersion++;
+    for (const fold of foldsAround(row).filter(({ open }) => !open)) {
+      fold.open = true;
+      this.foldVersion++;
+    }
     this.seen.add(row);
     this.lastRowOf.set(row.pass, row);
     this.notify();
@@ -74,9 +77,8 @@ export class State {
 
   /** Close the innermost open fold around the current row. */
   foldAround() {
-    let innermost;
-    for (let fold = this.row?.parent; fold; fold = fold.parent)
-      innermost = fold.open ? (innermost ?? fold) : null;
+    const folds = foldsAround(this.row);
+    const innermost = folds[folds.findLastIndex(({ open }) => !open) + 1];
     if (innermost) this.setOpen([innermost], false);
   }
 

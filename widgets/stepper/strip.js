@@ -1,7 +1,7 @@
 // The whole pass at a glance: the size of each step's result on a log scale, over its dtype and device.
 
 import { fill, h, mark } from "./dom.js";
-import { dtypeClass, formatDevice, formatNumber, isFiniteValue } from "./format.js";
+import { dtypeClass, formatDevice, isFiniteValue } from "./format.js";
 
 const MOST_BARS = 160;
 
@@ -110,7 +110,7 @@ export function createStrip(state) {
         (value) => (value.device === "cpu" ? "host" : "gpu"),
       ),
     );
-    const tick = (power) => h("span", formatNumber(Number(`1e${power}`), 1));
+    const tick = (power) => h("span", Math.abs(power) > 3 ? `1e${power}` : String(Number(`1e${power}`)));
     fill(axis, h("div.ticks", tick(high), tick(low)), h("span", "dtype"), h("span", "device"));
     const subject = `Size of ${state.pass.backward ? "the cotangent" : "the output"} at each step`;
     fill(caption, h("b", subject), state.hidden ? " · fills in as you visit steps" : " · norm, log scale");

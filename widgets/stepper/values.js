@@ -30,7 +30,7 @@ function numberGrid({ values, shape }) {
   const cell = (x) => {
     if (typeof x === "string") return h("span.alarm", formatNumber(x));
     const background = `rgba(${x < 0 ? NEGATIVE : POSITIVE}, ${(0.26 * Math.abs(x)) / largest})`;
-    return h("span", { style: { background } }, formatNumber(x));
+    return h("span", { style: { background }, title: x }, formatNumber(x, 3));
   };
   const columns = shape.length > 1 ? shape.at(-1) : Math.min(values.length, NUMBERS_PER_LINE);
   const style = { gridTemplateColumns: `repeat(${columns}, max-content)` };
@@ -72,9 +72,9 @@ export function valueLine(name, value, route) {
         h("code", formatShape(value.shape)),
       ),
       h("div.value-notes", statistics(value), route),
-      value.values?.length > 1 && numberGrid(value),
     ),
     picture,
+    value.values?.length > 1 && numberGrid(value),
   );
 }
 
