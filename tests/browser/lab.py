@@ -21,6 +21,11 @@ KERNEL_IS_IDLE = """() => {
   return kernel?.connectionStatus === "connected" && kernel.status === "idle";
 }"""
 
+NO_CELL_IS_RUNNING = """() => {
+  const cells = [...jupyterapp.shell.currentWidget.content.model.cells];
+  return cells.every((cell) => cell.executionState !== "running");
+}"""
+
 
 @dataclass
 class Lab:
@@ -53,8 +58,9 @@ class Notebook:
         )
 
     def run_all(self):
+        # The command returns at the first error, even an expected one, while later cells still run.
         self.command("notebook:run-all-cells")
-        self.page.wait_for_function(KERNEL_IS_IDLE, timeout=PATIENCE * 1000)
+        self.page.wait_for_function(NO_CELL_IS_RUNNING, timeout=PATIENCE * 1000)
 
     def cells(self):
         """The cells as they would be saved."""
