@@ -28,7 +28,8 @@ class Optimizer:
         if not listed:
             raise ValueError(
                 "the optimizer got an empty parameter list. Layers in a plain list are not registered (use "
-                "nn.ModuleList), nor are plain tensors (use nn.Parameter); and a generator can be read only once"
+                "nn.ModuleList), nor are plain tensors (use nn.Parameter); and a generator can be read "
+                "only once"
             )
         groups = listed if isinstance(listed[0], dict) else [{"params": listed}]
         self.param_groups = [_checked_group(group, defaults) for group in groups]

@@ -32,12 +32,8 @@ def track(name: str, value: Array, pullback: Pullback | None, inputs: Sequence[A
     output = wrap(as_array(value))
     if mode.grad_enabled and pullback and value.dtype.kind == "f":
         nodes = [x.node() if isinstance(x, Tensor) else None for x in inputs]
-        for node in nodes:
-            if node is not None:
-                output.grad_fn = Step(
-                    name, pullback, nodes, value.shape, value.dtype, user_site(), next(clock)
-                )
-                break
+        if any(node is not None for node in nodes):
+            output.grad_fn = Step(name, pullback, nodes, value.shape, value.dtype, user_site(), next(clock))
     return output
 
 

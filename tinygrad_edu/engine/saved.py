@@ -65,11 +65,7 @@ def saved_arrays(pullback: Any) -> Iterator[Array]:
 
 def _held_by(holder: Any) -> list[Any]:
     if isinstance(holder, FunctionType):
-        held = (
-            [holder.__defaults__, holder.__kwdefaults__]
-            if holder.__defaults__ or holder.__kwdefaults__
-            else []
-        )
+        held = [*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
         for cell in holder.__closure__ or ():
             try:
                 held.append(cell.cell_contents)

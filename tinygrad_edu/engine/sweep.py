@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from tinygrad_edu.devices import device_of, is_array, kernels_for
+from tinygrad_edu.devices import as_array, device_of, is_array, kernels_for
 from tinygrad_edu.engine.errors import BadCotangentError, GraphFreedError
 from tinygrad_edu.engine.explain import backward_error
 from tinygrad_edu.engine.mode import mode
@@ -26,14 +26,21 @@ class Pending:
         total = self.totals.get(node)
         if total is None and isinstance(node, Step):
             heappush(self.queue, (-node.time, node))
-        if not isinstance(dx, At):
+        if isinstance(dx, At):
+            buffer = self._own_total(node, like=dx.values)
+            kernels_for(buffer).scatter_add(buffer, dx.index, dx.values)
+        else:
             self.totals[node] = dx if total is None else total + dx  # not +=: others may hold that array
-            return
-        if total is None or node not in self.ours or total.dtype != dx.values.dtype or not node.shape:
-            zeros = np.zeros_like(dx.values, shape=node.shape)
-            total = self.totals[node] = zeros if total is None else (zeros[None] + total).reshape(node.shape)
+
+    def _own_total(self, node: Node, like: Array) -> Array:
+        """The total so far, in memory that may be written to. However many pieces come, it is made once."""
+        total = self.totals.get(node)
+        if total is None or node not in self.ours or total.dtype != like.dtype:
+            zeros = np.zeros_like(like, shape=node.shape)
+            total = zeros if total is None else zeros + total
             self.ours.add(node)
-        kernels_for(total).scatter_add(total, dx.index, dx.values)
+        self.totals[node] = as_array(total)
+        return self.totals[node]
 
     def pop_latest(self) -> tuple[Step, Array]:
         """Whatever used a step's output came after it. So the latest step has all that it will ever get."""
@@ -58,7 +65,7 @@ def sweep(root: Node, seed: Array, free: bool, wanted: Container[Node] | None = 
             try:
                 for node, dx in run_pullback(step, dy, wanted):
                     values = dx.values if isinstance(dx, At) else dx
-                    if values.dtype != node.dtype:
+                    if values.dtype != node.dtype:  # let it travel on, but remember where it began
                         drift.setdefault(node, drift.get(step, step))
                     if isinstance(node, Tensor):
                         require_like(node, values)
@@ -95,7 +102,7 @@ def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Itera
         if node is None or (wanted is not None and node not in wanted):
             continue
         cotangent = dx() if callable(dx) else dx
-        if cotangent is not None and not isinstance(cotangent, At):
+        if cotangent is not None:
             cotangent = fit_shape(cotangent, node.shape, step.shape, position)
         if observer:
             observer.pullback_returns(position, cotangent)
@@ -103,11 +110,12 @@ def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Itera
             yield node, cotangent
 
 
-def fit_shape(dx: Array, shape: Shape, output_shape: Shape, position: int) -> Array:
+def fit_shape(dx: Array | At, shape: Shape, output_shape: Shape, position: int) -> Array | At:
     """Undo broadcasting: an element that was copied many times gets the sum of its copies' cotangents."""
-    if not is_array(dx):
-        raise BadCotangentError(f"cotangent {position + 1} is a {type(dx).__name__}, not an array")
-    if dx.shape == shape:
+    values = dx.values if isinstance(dx, At) else dx
+    if not is_array(values):
+        raise BadCotangentError(f"cotangent {position + 1} is a {type(values).__name__}, not an array")
+    if isinstance(dx, At) or dx.shape == shape:
         return dx
     padded = (1,) * (dx.ndim - len(shape)) + shape
     stretched = tuple(axis for axis in range(dx.ndim) if padded[axis] != dx.shape[axis])

@@ -92,7 +92,9 @@ class Tensor(Methods["Tensor"]):
         if wanted and self.dtype.kind != "f":
             raise RuntimeError(f"only floats have gradients, and this tensor is {self.dtype}; use .float()")
         if self.is_leaf:
-            self._wants_grad, self.view_of = wanted, None if wanted else self.view_of
+            self._wants_grad = wanted
+            if wanted:
+                self.view_of = None  # its history starts here, whatever it was taken from
         elif not wanted:
             raise RuntimeError("requires_grad can be turned off only for a leaf; use .detach()")
 

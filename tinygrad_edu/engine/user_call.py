@@ -83,9 +83,8 @@ def _flatten(dx: Any, layout: Any) -> list[Any]:
 def _checked(pullback: Pullback, layouts: list[Any]) -> Pullback:
     @wraps(pullback)
     def checked_pullback(dy: Array) -> Cotangents:
-        cotangents = pullback(
-            as_array(dy).copy()
-        )  # other steps may share dy, and `dy *= 2` is easily written
+        # A copy, because other steps may share dy, and `dy *= 2` is easily written.
+        cotangents = pullback(as_array(dy).copy())
         if not isinstance(cotangents, tuple | list):
             raise BadCotangentError(
                 "it must return a tuple, with one cotangent for each argument: (dx,) for one"

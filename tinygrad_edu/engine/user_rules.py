@@ -62,16 +62,19 @@ def define_rule(target: Any, rule: Rule, *, when: Condition | None = None, prior
     Of the rules that match a call, the one with the highest priority is used.
     """
     new = UserRule(target, rule, when, priority, False, user_site())
-    name = getattr(rule, "__qualname__", "<unnamed>")
     for old in list(_lasting_rules):
-        # Running a notebook cell again redefines its rule, which should not tie with its former self.
-        redefined = "<" not in name and getattr(old.rule, "__qualname__", "") == name
-        if old.target == target and (
-            old.rule is rule or (redefined and old.rule.__module__ == rule.__module__)
-        ):
+        if old.target == target and _redefines(rule, old.rule):
             old.remove()
     _lasting_rules.append(new)
     return new
+
+
+def _redefines(new: Rule, old: Rule) -> bool:
+    """Running a notebook cell again redefines its rule, which should not tie with its former self."""
+    name = getattr(new, "__qualname__", "<unnamed>")
+    if "<" in name:  # a lambda or a local function, whose name others may share
+        return new is old
+    return name == getattr(old, "__qualname__", None) and new.__module__ == old.__module__
 
 
 def using_rule(target: Any, rule: Rule, *, when: Condition | None = None, priority: float = 0) -> Any:
@@ -85,16 +88,18 @@ def _for_a_block(rule: UserRule) -> Iterator[None]:
         yield
 
 
+def _is_differentiated(involved: list[Any]) -> bool:
+    if not mode.grad_enabled:
+        return False
+    return mode.differentiating or any(x.requires_grad for x in tensors_in(involved))
+
+
 def choose_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rule | None:
     """The user's rule for this call, if it has one and something is being differentiated."""
-    if not mode.grad_enabled:
+    if not _is_differentiated([function, args, *kwargs.values()]):
         return None
     matches = [one for one in (*_lasting_rules, *mode.block_rules) if one.matches(function, args, kwargs)]
     if not matches:
-        return None
-    if not mode.differentiating and not any(
-        x.requires_grad for x in tensors_in([function, args, *kwargs.values()])
-    ):
         return None
     highest = max(one.rank for one in matches)
     best = [one for one in matches if one.rank == highest]

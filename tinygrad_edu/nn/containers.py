@@ -35,6 +35,14 @@ class ModuleList(Module):
             self.append(module)
         return self
 
+    def _shown(self) -> dict[str, str]:
+        """Functions too, though they are not children."""
+        stages = {
+            name: getattr(stage, "__name__", None) or repr(stage)
+            for name, stage in zip(self._names, self, strict=True)
+        }
+        return stages | super()._shown()
+
     def __len__(self) -> int:
         return len(self._names)
 

@@ -188,8 +188,11 @@ class Module:
             f"{name}={value!r}" for name, value in settings if name != "training" and name[0] != "_"
         )
 
+    def _shown(self) -> dict[str, str]:
+        return {name: repr(child) for name, child in self._children().items()}
+
     def __repr__(self) -> str:
-        lines = [f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in self._children().items()]
+        lines = [f"\n({name}): {text}".replace("\n", "\n  ") for name, text in self._shown().items()]
         inside = "".join(lines) + "\n" if lines else self.extra_repr()
         return f"{type(self).__name__}({inside})"
 
