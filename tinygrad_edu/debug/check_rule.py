@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.debug.check_slopes import Slopes, Verdict
+from tinygrad_edu.debug.check_place import Place, close, differing
+from tinygrad_edu.debug.check_slopes import Verdict
 from tinygrad_edu.debug.check_trial import Point, QuietObserver, Trial
 from tinygrad_edu.devices import CPU, Array, device_of, move
 from tinygrad_edu.engine import Step, Tensor
@@ -38,28 +38,26 @@ def check_rule(f: Callable[..., Any], *args: Any) -> None:
 def _check(trial: Trial) -> None:
     plain = trial.plain({}, double=False)
     dy = _cotangent_for(trial, plain)
-    _check_as_given(trial, plain, dy)
-    given = {leaf: move(leaf.array, CPU).astype(np.float64) for leaf in trial.leaves}
-    here, nearby = Place(trial, given, dy), Place(trial, _off_the_kinks(given), dy)
-    here.check_value()
+    cotangents = _check_as_given(trial, plain, dy)
+    here = Place(trial, {leaf: move(leaf.array, CPU).astype(np.float64) for leaf in trial.leaves}, dy)
+    _check_value(here)
     for leaf, name in trial.leaves.items():
-        place, verdict = here, here.verdict(leaf)
+        if leaf in cotangents and np.isnan(cotangents[leaf]).any():
+            raise RuleError(
+                f"the cotangent of {name} holds NaN, though the value does not. "
+                "Look in the pullbacks for 0 / 0, 0 * inf or an overflow."
+            )
+        verdict = here.verdict(leaf)
         if verdict.kind == "right":
             continue
         # At a kink there is no one right slope. A real fault is still there a little to the side.
-        second = nearby.verdict(leaf) if nearby.is_in_domain() else verdict
+        second = here.nearby.verdict(leaf)
         if second.kind == "wrong":
-            place, verdict = (here, verdict) if verdict.kind == "wrong" else (nearby, second)
+            place, verdict = (here, verdict) if verdict.kind == "wrong" else (here.nearby, second)
             raise RuleError(_wrong_slope(name, verdict, place.cotangents.get(leaf), dy))
         if second.kind == "unclear":
             message = f"check_rule could not check {name}: its finite differences do not settle here"
             warnings.warn(message, stacklevel=3)
-    for leaf, dx in here.native_cotangents.items():
-        if np.isnan(dx).any() and np.isfinite(given[leaf]).all():
-            raise RuleError(
-                f"the cotangent of {trial.leaves[leaf]} holds NaN, though the value does not. "
-                "Look in the pullback for 0 / 0, 0 * inf or an overflow."
-            )
 
 
 def _cotangent_for(trial: Trial, plain: Array) -> Array:
@@ -114,8 +112,8 @@ class CotangentWatcher(QuietObserver):
             )
 
 
-def _check_as_given(trial: Trial, plain: Array, dy: Array) -> None:
-    """All that can be checked without finite differences, in the caller's own dtypes."""
+def _check_as_given(trial: Trial, plain: Array, dy: Array) -> Point:
+    """The cotangents in the caller's own dtypes, after all the checks that need no finite differences."""
     with trial.differentiated({}, double=False) as (y, back):
         if describe(y) != describe(plain):
             raise RuleError(
@@ -129,17 +127,18 @@ def _check_as_given(trial: Trial, plain: Array, dy: Array) -> None:
             raise _sweep_failed(error) from None
     for leaf, dx in once.items():
         name = trial.leaves[leaf]
-        if not _close(again.get(leaf, 0), dx, 1e-4):
+        if not close(again.get(leaf, 0), dx, 1e-4):
             raise RuleError(
                 f"a second call of the pullback gives another cotangent for {name}. "
                 "Does it change what it saved in place, with *= or the like?"
             )
-        if np.isfinite(2 * dx).all() and not _close(scaled.get(leaf, 0), -2 * dx, 1e-4):
-            how = "ignores dy" if _close(scaled.get(leaf, 0), dx, 1e-4) else "is not proportional to dy"
+        if np.isfinite(2 * dx).all() and not close(scaled.get(leaf, 0), -2 * dx, 1e-4):
+            how = "ignores dy" if close(scaled.get(leaf, 0), dx, 1e-4) else "is not proportional to dy"
             raise RuleError(
                 f"the cotangent of {name} {how}: given -2 * dy, a pullback must give -2 times as much. "
                 "Multiply each slope by dy, once: that is the chain rule."
             )
+    return once
 
 
 def _sweep_failed(error: BackwardError) -> RuleError:
@@ -151,88 +150,14 @@ def _sweep_failed(error: BackwardError) -> RuleError:
     return RuleError("\n".join(line for line in lines if "It comes from" not in line))
 
 
-def _differing(a: Array, b: Array, tolerance: float) -> Array:
-    peak = float(np.abs(b[np.isfinite(b)]).max(initial=0))
-    floor = tolerance * peak / 100 + float(np.finfo(b.dtype).tiny)
-    return ~np.isclose(a, b, tolerance, floor, equal_nan=True)
-
-
-def _close(a: Array, b: Array, tolerance: float) -> bool:
-    return not _differing(a, b, tolerance).any()
-
-
-def _off_the_kinks(point: Point) -> Point:
-    """A point close by with no zeros and no ties. It stays positive, and within [0, 1], if it was."""
-    random = np.random.default_rng(2)
-    moved = {}
-    for leaf, x in point.items():
-        shift = random.uniform(1e-4, 1e-3, x.shape)
-        scale = np.abs(x[np.isfinite(x)]).max(initial=0) or 1
-        moved[leaf] = np.where(x == 0, shift * scale, x * (1 - shift))
-    return moved
-
-
-class Place:
-    """The value, cotangents and finite differences at one point: in float64, wherever the code allows it."""
-
-    def __init__(self, trial: Trial, point: Point, dy: Array) -> None:
-        self.trial, self.point, self.dy = trial, point, dy
-
-    def _with_rules(self, double: bool) -> tuple[Array, Point]:
-        with self.trial.differentiated(self.point, double) as (y, back):
-            return move(y, CPU), back(self.dy)
-
-    def _plain(self, double: bool) -> Array:
-        return move(self.trial.plain(self.point, double), CPU)
-
-    @cached_property
-    def native_cotangents(self) -> Point:
-        return self._with_rules(double=False)[1]
-
-    def _measure(self) -> None:
-        if hasattr(self, "y"):
-            return
-        try:
-            self.value, self.cotangents = self._with_rules(double=True)
-            self.y, self.double, self.tolerance = self._plain(double=True), True, 2e-5
-        except Exception:  # some of the code is written for float32 alone
-            self.value, self.cotangents = self._with_rules(double=False)
-            self.y, self.double, self.tolerance = self._plain(double=False), False, 2e-4
-            try:
-                wide = self._plain(double=True)
-            except Exception:
-                return
-            if _close(self.y, wide, 1e-3):  # not so if f draws random floats, which depend on the dtype
-                self.y, self.double = wide, True
-
-    def is_in_domain(self) -> bool:
-        try:
-            self._measure()
-        except Exception:
-            return False
-        return bool(np.isfinite(self.y[self.dy != 0]).all())
-
-    def check_value(self) -> None:
-        self._measure()
-        plain = self.y if self.value.dtype == np.float64 else self._plain(double=False)
-        if self.value.dtype != plain.dtype or self.value.shape != plain.shape:
-            return
-        if (wrong := np.argwhere(_differing(self.value, plain, self.tolerance))).shape[0]:
-            index = tuple(map(int, wrong[0]))
-            raise RuleError(
-                f"wrong value{_at(index)}: with its rules {self.trial.name} gives {self.value[index]:.7g}, "
-                f"but the plain call gives {plain[index]:.7g}. A rule must compute what the plain call does."
-            )
-
-    def verdict(self, leaf: Tensor) -> Verdict:
-        self._measure()
-        x = self.point[leaf]
-
-        def f(nudged: Array) -> Array:
-            return move(self.trial.plain(self.point | {leaf: np.asarray(nudged)}, self.double), CPU)
-
-        dx = self.cotangents.get(leaf, np.zeros_like(x)).astype(np.float64)
-        return Slopes(f, x, self.y, self.dy, dx, self.tolerance).verdict()
+def _check_value(place: Place) -> None:
+    plain = place.y if place.value.dtype == np.float64 else place.plain(double=False)
+    for element in np.argwhere(differing(place.value, plain, place.tolerance))[:1]:
+        index = tuple(map(int, element))
+        raise RuleError(
+            f"wrong value{_at(index)}: with its rules {place.trial.name} gives {place.value[index]:.7g}, "
+            f"but the plain call gives {plain[index]:.7g}. A rule must compute what the plain call does."
+        )
 
 
 def _at(index: tuple[int, ...] | None) -> str:
@@ -243,7 +168,7 @@ def _wrong_slope(name: str, verdict: Verdict, dx: Array | None, dy: Array) -> st
     scale = float(dy.sum()) if dy.size == 1 else 1  # for a scalar, show the derivative itself
     claimed, measured = verdict.claimed / scale + 0.0, verdict.measured / scale + 0.0
     return (
-        f"wrong cotangent for {name}{_at(verdict.index)}: the pullback gives "
+        f"wrong cotangent for {name}{_at(verdict.element)}: the pullback gives "
         f"{'None' if dx is None else format(claimed, '.6g')}, but finite differences give {measured:.6g}"
         f"{'' if dy.size == 1 else ' (for a random dy)'}. {_likely_mend(verdict, dx)}"
     )
@@ -252,12 +177,14 @@ def _wrong_slope(name: str, verdict: Verdict, dx: Array | None, dy: Array) -> st
 def _likely_mend(verdict: Verdict, dx: Array | None) -> str:
     if dx is None:
         return "The value depends on it: look for a pullback that gives None for it, or for a detach."
+    if not np.isfinite(verdict.claimed):
+        return "Look in the pullbacks for a division by zero or an overflow."
     if verdict.measured == 0:
         return "The value does not change with it here."
     if verdict.claimed == 0:
         return "Is a term missing, or does a mask hide too much?"
     square = dx.ndim == 2 and dx.shape[0] == dx.shape[1]
-    if square and verdict.index and np.isclose(dx.T[verdict.index], verdict.measured, 1e-4, 0):
+    if square and verdict.element and np.isclose(dx.T[verdict.element], verdict.measured, 1e-4, 0):
         return "It is transposed: that number stands at the mirrored place."
     ratio = verdict.claimed / verdict.measured
     if abs(ratio + 1) < 1e-3:

@@ -14,7 +14,6 @@ import numpy as np
 from tinygrad_edu.devices import Array
 
 STEPS = (1e-6, 1e-7, 1e-5, 1e-8, 1e-4, 1e-3, 1e-2)  # the likeliest first
-ONE_BY_ONE = 32  # a larger input is probed along random directions
 
 
 class Estimate(NamedTuple):
@@ -27,7 +26,7 @@ class Verdict(NamedTuple):
     kind: Literal["right", "wrong", "unclear"]
     claimed: float = 0
     measured: float = 0
-    index: tuple[int, ...] | None = None  # of the element at fault, if one could be singled out
+    element: tuple[int, ...] | None = None  # the one at fault, if it could be singled out
 
 
 @dataclass
@@ -41,17 +40,18 @@ class Slopes:
     dx: Array
     tolerance: float
 
-    def verdict(self) -> Verdict:
+    def verdict(self, one_by_one: bool) -> Verdict:
+        """Probe each element, or else two random directions, which is quick at any size."""
         unclear = False
-        for direction in self._directions():
+        for direction in self._directions(one_by_one):
             verdict = self._along(direction)
             if verdict.kind == "wrong":
                 return self._narrowed(direction, verdict)
             unclear |= verdict.kind == "unclear"
         return Verdict("unclear" if unclear else "right")
 
-    def _directions(self) -> Iterator[Array]:
-        if self.x.size <= ONE_BY_ONE:
+    def _directions(self, one_by_one: bool) -> Iterator[Array]:
+        if one_by_one or self.x.size <= 1:
             yield from np.eye(self.x.size).reshape(self.x.size, *self.x.shape)
             return
         random = np.random.default_rng(1)
@@ -94,9 +94,7 @@ class Slopes:
         """The verdict along `nudge`, and whether it is sharp enough to need no second opinion."""
         terms = np.where(nudge == 0, 0, self.dx * nudge)
         claimed = float(terms.sum())
-        if not np.isfinite(claimed):
-            return Verdict("unclear"), False
-        allowed = self.tolerance * max(abs(claimed), _length(terms))
+        allowed = self.tolerance * max(abs(claimed), _length(terms)) if np.isfinite(claimed) else 0
         estimates = {}
         for step in STEPS:
             if (estimate := self._estimate(step, nudge)) is None:
@@ -113,7 +111,7 @@ class Slopes:
         if not settled:
             return Verdict("unclear"), False
         doubt, measured = min(settled)
-        if abs(measured - claimed) > allowed + 4 * doubt:
+        if np.isnan(claimed) or abs(measured - claimed) > allowed + 4 * doubt:
             return Verdict("wrong", claimed, measured), True
         return Verdict("right"), doubt <= 10 * allowed
 

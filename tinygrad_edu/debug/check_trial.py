@@ -1,7 +1,8 @@
 """Running a function again and again for `check_rule`, alike each time, and leaving no trace."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tinygrad_edu.engine import Tensor, operation, pullback, using_rule, wrap
 from tinygrad_edu.engine.entry import as_input, is_module, tensors_in
 from tinygrad_edu.engine.mode import switched
 from tinygrad_edu.engine.user_call import name_of, raw
+from tinygrad_edu.rules.types import Rule
 
 Point = dict[Tensor, Array]  # numbers, on the host, to put in place of some tensors' own
 
@@ -48,7 +50,7 @@ class Borrower(QuietObserver):
     def cut(self, how: str, sources: Sequence[Tensor], result: Tensor | None) -> None:
         for tensor in sources:
             if tensor not in self.made:
-                self.own.setdefault(tensor, tensor.array)
+                self.borrow(tensor)
         if result is not None:
             self.made.add(result)
 
@@ -63,7 +65,7 @@ class Trial:
         for position, arg in enumerate(self.args, 1):
             self.leaves |= _named_leaves(arg, f"argument {position}")
         self.own: Point = {}
-        self.rule: Any = None
+        self.rule: Rule | None = None
         self._meet_everything()
 
     def _meet_everything(self) -> None:
@@ -72,34 +74,35 @@ class Trial:
         with self.sandbox({}, False), switched(grad_enabled=False, observer=borrower):
             for value in self.f, *self.args, *self.leaves:
                 borrower.borrow(value)
-            try:
-                y = self.f(*self.args)
-            except Exception:
-                if not self._adopt_as_rule():
-                    raise
-            else:
-                if not isinstance(y, Tensor) and not self._adopt_as_rule():
-                    raise TypeError(
-                        f"{self.name} must return one tensor or, as a rule does, (value, pullback); "
-                        f"not {type(y).__name__}"
-                    )
+            on_tensors = _outcome(self.f, self.args)
+            if isinstance(on_tensors, Tensor):
+                return
+            on_arrays = _outcome(self.f, raw(self.args))
+        match on_arrays:
+            case (value, back) if is_array(value) and callable(back):
+                self._adopt_as_rule(self.f)
+                return
+        if isinstance(on_tensors, Exception):
+            if (
+                isinstance(on_arrays, Exception)
+                and not is_module(self.f)
+                and not hasattr(self.f, "is_operation")
+            ):
+                on_tensors.add_note(f"If {self.name} is a rule: given arrays, it raises {on_arrays!r}")
+            raise on_tensors
+        raise TypeError(
+            f"{self.name} must return one tensor or, as a rule does, (an array, its pullback); "
+            f"not {type(on_tensors).__name__}"
+        )
 
-    def _adopt_as_rule(self) -> bool:
-        """If `f` is a rule, check an operation that has this rule, and its value as the plain call."""
-        rule = self.f
-        try:
-            value, back = rule(*raw(self.args))
-        except Exception:
-            return False
-        if not (is_array(value) and callable(back)):
-            return False
+    def _adopt_as_rule(self, rule: Rule) -> None:
+        """Check an operation that has this rule, and the rule's own value as its plain call."""
 
         def plain(*args: Any) -> Tensor:
             return wrap(rule(*raw(args))[0])
 
         plain.__name__ = self.name
         self.f, self.rule = operation(plain), rule
-        return True
 
     @contextmanager
     def sandbox(self, point: Point, double: bool) -> Iterator[None]:
@@ -127,12 +130,8 @@ class Trial:
     def differentiated(self, point: Point, double: bool) -> Iterator[tuple[Array, Callable[[Array], Point]]]:
         """The value with users' rules on, and a function from a cotangent to those that reach the leaves."""
         with self.sandbox(point, double):
-            stand_in = _Leaves(self.leaves)
-            if self.rule is None:
-                y, back = pullback(lambda _: self.f(*self.args), stand_in)
-            else:
-                with using_rule(self.f, self.rule):
-                    y, back = pullback(lambda _: self.f(*self.args), stand_in)
+            with using_rule(self.f, self.rule, priority=math.inf) if self.rule else nullcontext():
+                y, back = pullback(lambda _: self.f(*self.args), _Leaves(self.leaves))
 
             def cotangents(dy: Array) -> Point:
                 (found,) = back(move(np.array(dy, y.dtype), y.device))
@@ -152,6 +151,14 @@ class _Leaves:
 
     def named_parameters(self) -> list[tuple[Tensor, Tensor]]:
         return [(leaf, leaf) for leaf in self.leaves]
+
+
+def _outcome(f: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """What the call returns, or else what it raises."""
+    try:
+        return f(*args)
+    except Exception as error:
+        return error
 
 
 def _named_leaves(arg: Any, name: str) -> dict[Tensor, str]:
