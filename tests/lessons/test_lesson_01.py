@@ -4,7 +4,7 @@ import sys
 import nbformat
 import pytest
 
-from tests.lessons.notebooks import ROOT, altered, attempt, path_of, read, tags
+from tests.lessons.notebooks import ROOT, altered, attempt, code_cells, path_of, read, solution, tags
 from tinygrad_edu.course import Lesson
 
 KEY = "colleagues-rules"
@@ -57,6 +57,12 @@ def test_another_right_answer_passes(old, new):
     assert altered("01", KEY, old, new).solved
 
 
+def test_the_solution_makes_the_colleagues_program_run(capsys):
+    (program,) = (cell.source for cell in code_cells(path_of("01")) if "network = " in cell.source)
+    assert attempt("01", KEY, solution("01", KEY) + program).solved
+    assert "The backward pass works." in capsys.readouterr().out
+
+
 def test_repairing_the_historical_rule_fails_the_lesson(tmp_path):
     """nbval passes the lesson up to its first error, and fails that one cell once the rule is right."""
     notebook = read(path_of("01"))
@@ -68,7 +74,7 @@ def test_repairing_the_historical_rule_fails_the_lesson(tmp_path):
     nbformat.write(notebook, tmp_path / "repaired.ipynb")
 
     nbval = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", ROOT / "tests" / "nbval.cfg"]
-    command = [sys.executable, "-m", "pytest", *nbval, "--color=no", "-rf", "."]
+    command = [sys.executable, "-m", "pytest", *nbval, "--rootdir=.", "--color=no", "-rf", "."]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300)
 
     last = sum(cell.cell_type == "code" for cell in notebook.cells) - 1

@@ -32,7 +32,7 @@ QUESTIONS = {
         ],
     ),
     "three-frames": Question(
-        "Hold the poster's three frames against the rows that you have just stepped through. "
+        "Match these frames to the rows that you have just stepped through. "
         "Where did the float64 first appear?",
         [
             Choice(
@@ -40,10 +40,10 @@ QUESTIONS = {
                 "Frame 1 shows that the pullback of `vae_loss` was given a `Float32`. All was well so far.",
             ),
             Choice(
-                "Between frames 1 and 2, in a step that has no frame",
+                "Between frames 1 and 2, inside the loss",
                 "Frame 1 is the top row, and got float32. Frame 2 is the decoder, and got float64. The step "
                 "at fault ran between them and had already returned. A stack trace lists only the calls "
-                "still in progress, so it is not there at all.",
+                "still in progress, so that step is not in it at all.",
                 right=True,
             ),
             Choice(
