@@ -5,6 +5,7 @@ import inspect
 import textwrap
 import traceback
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -153,7 +154,7 @@ class _Exporter:
         statistics = {"min": value.low, "max": value.high, "norm": value.norm}
         return {name: number(x) for name, x in statistics.items() if x is not None} | _lean(
             shape=list(value.shape),
-            dtype=value.dtype.name,
+            dtype=_dtype_name(value.dtype),
             device=value.device,
             nans=value.nans or None,
             infs=value.infs or None,
@@ -197,6 +198,11 @@ def _alibi(row: Row) -> str | None:
     if isinstance(row, Op | Back) and row.error:
         return "The run stops here, but the trouble was there already. Look at what this step was given."
     return None
+
+
+@cache
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name  # NumPy works it out in Python each time, which a long run feels
 
 
 def _site(site: Site) -> chain.Site:
