@@ -29,7 +29,7 @@ lab: venv-lab
 	$(RUN) -m tinygrad_edu lab $(AS_ROOT) $(ARGS)
 
 test: venv-dev
-	$(REPEATABLE) $(RUN) -m pytest tests lessons $(PARALLEL) $(NBVAL) $(ARGS)
+	$(REPEATABLE) $(RUN) -m pytest tests lessons --ignore tests/pytorch $(PARALLEL) $(NBVAL) $(ARGS)
 
 lint: venv-dev
 	$(RUN) -m ruff check .

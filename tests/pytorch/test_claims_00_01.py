@@ -1,8 +1,7 @@
 """What lessons 00 and 01 say of PyTorch, run in PyTorch."""
 
 import pytest
-
-torch = pytest.importorskip("torch")
+import torch
 
 
 def test_vjp_is_pullback():
