@@ -20,12 +20,12 @@ import tinygrad_edu as tg
 def run(steps):
     tg.manual_seed(0)
     w = tg.randn(32, 32) / 32**0.5
-    h = tg.randn(16, 32)
+    h = x = tg.randn(16, 32)
     w.requires_grad_()
     with tg.record() as trace:
-        for _ in range(steps // 2 - 1):
-            h = tg.tanh(h @ w)
-        (h * h).sum().backward()
+        for _ in range(steps // 4 - 1):
+            h = tg.tanh(h @ w + x) * 0.9
+        ((h - x) ** 2 / 2).sum().backward()
     return trace
 
 traces = [run({steps}) for _ in range({repeats})]
@@ -43,7 +43,7 @@ TIME_TO_APPEAR = """async () => {
   return performance.now() - start;
 }"""
 
-# A click on Next with its script, style and layout. In a folded loop every other step opens a round.
+# A click on Next with its script, style and layout. In a folded loop every fourth step opens a round.
 TIMES_TO_STEP = """async () => {
   const next = document.querySelector('.tgs-stepper [aria-label="Next"]');
   const times = [];

@@ -21,9 +21,10 @@ KERNEL_IS_IDLE = """() => {
   return kernel?.connectionStatus === "connected" && kernel.status === "idle";
 }"""
 
-NO_CELL_IS_RUNNING = """() => {
-  const cells = [...jupyterapp.shell.currentWidget.content.model.cells];
-  return cells.every((cell) => cell.executionState !== "running");
+# The kernel answers in order, so the answer to this comes after those to all the cells.
+WAIT_FOR_THE_QUEUE = """async () => {
+  const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+  await kernel.requestExecute({ code: "", silent: true }).done;
 }"""
 
 
@@ -60,7 +61,7 @@ class Notebook:
     def run_all(self):
         # The command returns at the first error, even an expected one, while later cells still run.
         self.command("notebook:run-all-cells")
-        self.page.wait_for_function(NO_CELL_IS_RUNNING, timeout=PATIENCE * 1000)
+        self.page.evaluate(WAIT_FOR_THE_QUEUE)
 
     def cells(self):
         """The cells as they would be saved."""
@@ -116,6 +117,10 @@ def running_lab(scratch):
     private += ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"]
     environment = os.environ | {name: str(scratch / name) for name in private}
     environment |= {"PYTHONPATH": str(ROOT), "TINYGRAD_EDU_GPU": "sim", "JUPYTER_TOKEN": token}
+    settings = scratch / "JUPYTERLAB_SETTINGS_DIR" / "@jupyterlab" / "apputils-extension"
+    settings.mkdir(parents=True)
+    # Or a question about news would cover a corner of the notebook.
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
         "--LabApp.expose_app_in_browser=True",

@@ -62,7 +62,7 @@ class Site(TypedDict):
     """A line of the user's code."""
 
     function: str  # "vae_loss", or "<module>" at the top level
-    file: str  # a label, such as "train.py" or "cell 7": never a full path
+    file: str  # a label, such as "train.py", never a full path; "" for a notebook's cell
     line: int
     source: str
 

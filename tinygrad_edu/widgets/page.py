@@ -37,7 +37,8 @@ mount(document.getElementById("stepper"), JSON.parse(document.getElementById("da
 
 def to_json(data: object) -> str:
     """Compact JSON with no `<` in it, so that no text inside can end the element that holds it."""
-    return json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+    text = json.dumps(data, allow_nan=False, check_circular=False, separators=(",", ":"))
+    return text.replace("<", "\\u003c")
 
 
 def standalone_html(chain: Chain) -> str:

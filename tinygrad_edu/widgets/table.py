@@ -53,7 +53,8 @@ def _where(chain: Chain, index: int | None) -> list[str]:
     if index is None:
         return []
     site = chain["sites"][index]
-    return [f"  {site['file']}, line {site['line']}: {site['source'].strip()}"]
+    file = f"{site['file']}, " if site["file"] else ""
+    return [f"  {file}line {site['line']}: {site['source'].strip()}"]
 
 
 def text_table(chain: Chain) -> str:

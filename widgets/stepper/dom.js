@@ -11,6 +11,15 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Make `elements` the children of `parent`, without touching those that are in place already. */
+export function arrange(parent, elements) {
+  for (const child of [...parent.children]) if (!elements.includes(child)) child.remove();
+  elements.forEach(
+    (element, i) =>
+      parent.children[i] !== element && parent.insertBefore(element, parent.children[i] ?? null),
+  );
+}
+
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null) continue;

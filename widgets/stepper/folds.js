@@ -8,6 +8,7 @@ import { callPath, callStack } from "./passes.js";
 const SMALLEST_MODULE = 3; // steps: a smaller module is only a label on its rows
 const FEWEST_ROUNDS = 3;
 const SMALLEST_LOOP = 8; // steps
+const SMALLEST_ROUND = 4; // rows: smaller rounds are listed without a fold each
 const PERIODS_TRIED = 8;
 const ROWS_AT_FIRST = 18;
 
@@ -43,7 +44,8 @@ function loopFold(nodes, period, rounds) {
     const body = nodes.slice(i * period, (i + 1) * period);
     return newFold(`round ${backward ? rounds - i : i + 1}`, "", "round", foldLoops(body));
   };
-  const children = period === 1 ? nodes : Array.from({ length: rounds }, round);
+  const isFlat = period === 1 || rowsBetween(nodes[0], nodes[period - 1]) < SMALLEST_ROUND;
+  const children = isFlat ? nodes : Array.from({ length: rounds }, round);
   return newFold("loop", `${rounds.toLocaleString("en-US")} rounds`, signature, children);
 }
 

@@ -35,8 +35,8 @@ export function plural(count, noun) {
 }
 
 export function formatSite(site) {
-  const inside = site.function.startsWith("<") ? "" : `in ${site.function}, `;
-  return `${inside}${site.file}, line ${site.line}`;
+  const inside = !site.function.startsWith("<") && `in ${site.function}`;
+  return [inside, site.file, `line ${site.line}`].filter(Boolean).join(", ");
 }
 
 export function isFiniteValue(value) {

@@ -1,10 +1,10 @@
 // The list of steps. Only the lines in view exist as elements, so its length costs nothing.
 
-import { button, fill, h, icon, mark } from "./dom.js";
+import { arrange, button, fill, h, icon, mark } from "./dom.js";
 import { firstRow, foldsAround, lastRow, visibleLines } from "./folds.js";
 import { dtypeClass, formatShape, formatSize, isFiniteValue, plural } from "./format.js";
 import { assignLanes } from "./lanes.js";
-import { drawRail, ROW_HEIGHT } from "./rails.js";
+import { drawRail, railAt, ROW_HEIGHT } from "./rails.js";
 
 const SPARE_LINES = 6;
 
@@ -55,14 +55,24 @@ function lineContent(state, node) {
   };
 }
 
-function lineElement(state, line, current, laneCount) {
-  const { node, depth } = line;
+/** Whatever can change in how a line looks. Its element is made again only when this does. */
+function lookOf(state, line, current, laneCount) {
+  const { node } = line;
+  return {
+    rail: railAt(line, current, laneCount),
+    marks: node.open ? [] : state.marks(firstRow(node), lastRow(node)),
+    isCurrent: line === current,
+    isOpen: node.open,
+    showsValue: state.shows(node),
+  };
+}
+
+function lineElement(state, { node, depth }, { rail, marks, isCurrent }) {
   const { name, cells } = lineContent(state, node);
-  const marks = node.open ? [] : state.marks(firstRow(node), lastRow(node));
   const attributes = {
     role: "treeitem",
     "aria-level": depth + 1,
-    "aria-selected": line === current,
+    "aria-selected": isCurrent,
     "aria-expanded": node.open,
     "data-status": firstRow(node).status === "not reached" ? "not reached" : (node.status ?? "ok"),
     "data-mark": marks.at(-1),
@@ -71,7 +81,7 @@ function lineElement(state, line, current, laneCount) {
   return h(
     node.children ? "div.row.fold" : "div.row",
     attributes,
-    drawRail(line, current, laneCount, state.pass.backward),
+    drawRail(rail, node, state.pass.backward),
     h(
       "span.cell-name",
       { style: { paddingLeft: `calc(${Math.min(depth, DEEPEST_INDENT)} * var(--tgs-indent))` } },
@@ -110,6 +120,7 @@ export function createList(state) {
   let layout = {};
   let shownRow;
   let drawnFrom;
+  let drawn = new Map(); // for each node in view, its element and the look that it was made with
 
   function choose(event) {
     const at = Math.floor((event.clientY - sheet.getBoundingClientRect().top) / ROW_HEIGHT);
@@ -124,11 +135,15 @@ export function createList(state) {
     drawnFrom = firstToDraw();
     const count = Math.ceil(scroller.clientHeight / ROW_HEIGHT) + 2 * SPARE_LINES;
     const current = layout.lineOf[state.row.index] - drawnFrom;
-    const elements = layout.lines
-      .slice(drawnFrom, drawnFrom + count)
-      .map((line) => lineElement(state, line, layout.lines[drawnFrom + current], layout.laneCount));
+    const entry = (line) => {
+      const look = lookOf(state, line, layout.lines[drawnFrom + current], layout.laneCount);
+      const [key, old] = [JSON.stringify(look), drawn.get(line.node)];
+      return [line.node, old?.key === key ? old : { key, element: lineElement(state, line, look) }];
+    };
+    drawn = new Map(layout.lines.slice(drawnFrom, drawnFrom + count).map(entry));
+    const elements = [...drawn.values()].map(({ element }) => element);
     inView.style.top = `${drawnFrom * ROW_HEIGHT}px`;
-    fill(inView, elements);
+    arrange(inView, elements);
     elements[current]?.setAttribute("id", id);
     if (elements[current]) scroller.setAttribute("aria-activedescendant", id);
     else scroller.removeAttribute("aria-activedescendant");

@@ -26,10 +26,7 @@ function errorNotice(state) {
       "div.notice-text",
       h("p", h("b", type), " ", message),
       !state.hidden && note && h("p", note),
-      where && [
-        h("p.quiet", `Raised ${where.function.startsWith("<") ? "in " : ""}${formatSite(where)}`),
-        sourceLine(where),
-      ],
+      where && [h("p.quiet", `Raised here (${formatSite(where)}):`), sourceLine(where)],
     ),
   );
 }

@@ -131,6 +131,7 @@ function pullbackSections(state, row, rule) {
       ),
     section("returned", outcome[back.status]()),
     leafTotals(state, row),
+    row.step.earlier && h("p.quiet", "This step ran before recording began, so little else is known of it."),
   ];
 }
 
@@ -140,7 +141,6 @@ function forwardSections(state, step) {
   return [
     step.inputs.length > 0 && section("inputs", inputLines(state, step)),
     section("output", output ? valueLine("y", output, untracked) : h("p.alarm", "Nothing: it failed.")),
-    step.earlier && h("p.quiet", "This step ran before recording began, so little is known of it."),
   ];
 }
 

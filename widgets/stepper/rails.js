@@ -1,4 +1,4 @@
-// Draws one line's piece of the rails. The forward pass is drawn upside down: see lanes.js.
+// One line's piece of the rails. The forward pass is drawn upside down: see lanes.js.
 
 import { svg } from "./dom.js";
 import { laneAfter, LAST_LANE } from "./lanes.js";
@@ -45,22 +45,27 @@ function railNode(node, x) {
   return shape("path", { d: `M${x} ${MIDDLE - 5}l5 5l-5 5l-5 -5z` });
 }
 
-export function drawRail(line, current, laneCount, backward) {
-  const path = (kind, pieces) => pieces.length > 0 && svg("path", { class: kind, d: pieces.join("") });
+/** All that is drawn beside a line, as plain data. */
+export function railAt(line, current, laneCount) {
   const plain = line.passing.filter((lane) => lane !== LAST_LANE).map((lane) => through(lane));
   if (line.route.length) plain.push(arriving(line));
   if (line.joining !== undefined) plain.push(through(line.joining, line.lane));
   for (const lane of line.leaving) plain.push(leaving(line, lane));
+  return {
+    width: laneX(laneCount),
+    x: laneX(line.lane),
+    plain: plain.join(""),
+    shared: line.passing.includes(LAST_LANE) ? through(LAST_LANE) : "",
+    lit: litPieces(line, current).join(""),
+  };
+}
+
+export function drawRail(rail, node, backward) {
+  const path = (kind) => rail[kind] !== "" && svg("path", { class: `tgs-track tgs-${kind}`, d: rail[kind] });
+  const transform = backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)`;
   return svg(
     "svg",
-    { class: "tgs-rail", width: laneX(laneCount), height: ROW_HEIGHT, "aria-hidden": "true" },
-    svg(
-      "g",
-      { transform: backward ? null : `translate(0 ${ROW_HEIGHT}) scale(1 -1)` },
-      path("tgs-track", plain),
-      path("tgs-track tgs-shared", line.passing.includes(LAST_LANE) ? [through(LAST_LANE)] : []),
-      path("tgs-track tgs-lit", litPieces(line, current)),
-      !line.node.open && railNode(line.node, laneX(line.lane)),
-    ),
+    { class: "tgs-rail", width: rail.width, height: ROW_HEIGHT, "aria-hidden": "true" },
+    svg("g", { transform }, path("plain"), path("shared"), path("lit"), !node.open && railNode(node, rail.x)),
   );
 }
