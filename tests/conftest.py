@@ -4,7 +4,7 @@ import pytest
 
 import tinygrad_edu as tg
 
-DEVICES = ["cpu"]
+DEVICES = ["cpu", "sim"]
 
 
 @pytest.fixture(params=DEVICES, scope="session")

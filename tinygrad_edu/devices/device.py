@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.devices import cpu
+from tinygrad_edu.devices import cpu, sim, sim_array
 
 Array: TypeAlias = Any  # each device has its own array class; they share NumPy's functions, but no base class
 Shape: TypeAlias = tuple[int, ...]
@@ -23,29 +23,26 @@ class Device:
     def __str__(self) -> str:
         return self.type
 
+    @property
+    def label(self) -> str:
+        """The name for a person to read, which never passes the simulation off as a GPU."""
+        return sim_array.LABEL if self is SIM else self.type
+
     def __repr__(self) -> str:
-        return f"device(type={self.type!r})"
+        return f"device(type={self.type!r}{', simulated' if self is SIM else ''})"
 
     def __deepcopy__(self, memo: object) -> "Device":
         return self
 
 
 CPU = Device("cpu", cpu, np.asarray, np.asarray)
-_BY_ARRAY_TYPE: dict[type, Device] = {np.ndarray: CPU}
+SIM = Device("sim", sim, sim_array.from_host, sim_array.SimArray.get)
+_BY_ARRAY_TYPE: dict[type, Device] = {np.ndarray: CPU, sim_array.SimArray: SIM}
 
 
-def find_device(name: str | Device) -> Device:
-    """The device called `name`."""
-    if isinstance(name, Device):
-        return name
-    if name == "cpu":
-        return CPU
-    raise NotImplementedError(f"device {name!r} is not supported; use 'cpu'")
-
-
-def report() -> dict[str, str]:
-    """A sentence on the state of each device."""
-    return {"cpu": f"ready (NumPy {np.__version__})"}
+def register(array_type: type, device: Device) -> Device:
+    _BY_ARRAY_TYPE[array_type] = device
+    return device
 
 
 def device_of(array: Array) -> Device:

@@ -1,5 +1,7 @@
 """The ways in which differentiation fails."""
 
+from typing import Any
+
 from tinygrad_edu.engine.sites import Site
 
 
@@ -21,7 +23,9 @@ class BackwardError(GradientError):
 
 
 class DeviceMismatchError(GradientError):
-    """An operation met tensors on two devices."""
+    """An operation met tensors on two devices. `origin` names the one that was left behind."""
+
+    tensors: tuple[Any, ...] = ()  # the operands
 
 
 class AmbiguousRuleError(GradientError):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.devices import as_array
-from tinygrad_edu.engine.errors import DeviceMismatchError
+from tinygrad_edu.engine.left_behind import mismatch_error
 from tinygrad_edu.engine.mode import mode
 from tinygrad_edu.engine.sites import user_site
 from tinygrad_edu.engine.tensor import Step, Tensor, clock, wrap
@@ -39,5 +39,4 @@ def track(name: str, value: Array, pullback: Pullback | None, inputs: Sequence[A
 
 def require_one_device(name: str, inputs: Sequence[Any]) -> None:
     if len({type(x.array) for x in inputs if isinstance(x, Tensor)}) > 1:
-        devices = " and ".join(sorted({str(x.device) for x in inputs if isinstance(x, Tensor)}))
-        raise DeviceMismatchError(f"{name} got tensors on {devices}, at {user_site().quoted()}")
+        raise mismatch_error(name, [x for x in inputs if isinstance(x, Tensor)])

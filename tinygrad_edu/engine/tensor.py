@@ -135,4 +135,4 @@ def wrap(array: Array) -> Tensor:
 
 
 def describe(array: Array) -> str:
-    return f"{array.dtype} {array.shape} on {device_of(array)}"
+    return f"{array.dtype} {array.shape} on {device_of(array).label}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu import devices
-from tinygrad_edu.devices import CPU, Device, find_device
+from tinygrad_edu.devices import CPU, SIM, Device, find_device
 from tinygrad_edu.engine import Tensor, apply, mode, operation, wrap
 from tinygrad_edu.ops.dtypes import DType, check_dtype
 from tinygrad_edu.ops.making import FloatTensor, LongTensor
@@ -91,7 +91,7 @@ def numpy(input: Tensor) -> Any:
     if input.requires_grad and mode.grad_enabled:
         raise RuntimeError("NumPy cannot carry a gradient; use .detach().numpy() to leave the history behind")
     if input.device is not CPU:
-        raise TypeError(f"this tensor is on {input.device}, where NumPy cannot see it; use .cpu().numpy()")
+        raise TypeError(f"this tensor is on {input.device.label}, out of NumPy's sight; use .cpu().numpy()")
     _cut("numpy", input)
     return input.array.view()  # so that changing its shape cannot change ours
 
@@ -112,7 +112,7 @@ def retain_grad(input: Tensor) -> None:
 def show(input: Tensor) -> str:
     notes = [] if input.array.size or input.ndim == 1 else [f"size={input.shape}"]
     if input.device is not CPU:
-        notes.append(f"device='{input.device}'")
+        notes.append(f"device='{input.device}'" + (" (simulated)" if input.device is SIM else ""))
     if input.dtype not in (np.float32, np.int64, np.bool_):
         notes.append(f"dtype={input.dtype}")
     if input.requires_grad:

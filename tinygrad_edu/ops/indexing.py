@@ -6,6 +6,7 @@ import numpy as np
 
 from tinygrad_edu import devices
 from tinygrad_edu.devices import CPU, Array, is_array
+from tinygrad_edu.devices.guard import checked_on_host, picks_one_element, scalar_access
 from tinygrad_edu.engine import Tensor, apply, mode, operation, wrap
 from tinygrad_edu.engine.forward import require_one_device
 from tinygrad_edu.ops.making import tensor
@@ -37,13 +38,24 @@ def _part(x: Tensor, part: Any) -> Any:
     if part.dtype.kind == "f":
         raise IndexError(f"an index must hold integers or Booleans, not {part.dtype}; convert with .long()")
     if part.ndim == 0 and part.dtype.kind != "b":
-        return int(part.array)
+        return int(devices.move(part.array, CPU))
     if part.device is not CPU:
         require_one_device("indexing", (x, part))
-    return devices.move(part.array != 0 if part.dtype == np.uint8 else part.array, x.device)
+    return part.array != 0 if part.dtype == np.uint8 else part.array
 
 
-def _resolve(x: Tensor, index: Any) -> tuple[Tensor, Index]:
+def _for_gpu(x: Tensor, parts: Index) -> Index:
+    """The index on the device of `x`, checked on the host: a GPU would wrap what is out of range."""
+    checked = checked_on_host(x.shape, parts)
+    if len(checked) == len(parts):  # what is on the GPU already need not go there again
+        checked = tuple(
+            old if is_array(old) and old.dtype.kind != "b" else new
+            for old, new in zip(parts, checked, strict=True)
+        )
+    return tuple(devices.move(part, x.device) if is_array(part) else part for part in checked)
+
+
+def _resolve(x: Tensor, index: Any, *, writing: bool) -> tuple[Tensor, Index]:
     """The tensor to index, and the NumPy index that means what `index` does in PyTorch."""
     parts = [_part(x, part) for part in (index if isinstance(index, tuple) else (index,))]
     if not any(part is ... for part in parts):
@@ -52,7 +64,11 @@ def _resolve(x: Tensor, index: Any) -> tuple[Tensor, Index]:
         # PyTorch applies plain integers first. NumPy would treat them as arrays, and reorder the result.
         x = take_view(shaping.index, x, at=tuple(entry for part in parts for entry in _integers_only(part)))
         parts = [part for part in parts if type(part) is not int]
-    return x, tuple(parts)
+    if x.device is CPU:
+        return x, tuple(parts)
+    if picks_one_element(x.ndim, tuple(parts)):
+        scalar_access(x.device.label, x.shape, writing=writing)
+    return x, _for_gpu(x, tuple(parts))
 
 
 def _integers_only(part: Any) -> list[Any]:
@@ -65,13 +81,13 @@ def _integers_only(part: Any) -> list[Any]:
 
 @operation
 def getitem(input: Tensor, index: Any) -> Tensor:
-    x, at = _resolve(input, index)
+    x, at = _resolve(input, index, writing=False)
     return take_view(shaping.index, x, at=at)
 
 
 def setitem(target: Tensor, index: Any, value: Any) -> None:
     require_writable(target)
-    x, at = _resolve(target, index)
+    x, at = _resolve(target, index, writing=True)
     values = _fit(as_operand("item assignment", value), x, x.array[at].shape)
     if x.view_of or (mode.grad_enabled and (x.requires_grad or values.requires_grad)):
         overwrite(x, apply(shaping.assign, x, values, at=at))

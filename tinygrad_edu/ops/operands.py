@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.devices import CPU, Shape
+from tinygrad_edu.devices import CPU, Shape, move
 from tinygrad_edu.engine import Tensor, apply, wrap
 from tinygrad_edu.engine.errors import MixedDtypesError
 from tinygrad_edu.ops.dtypes import DType, check_dtype, float32, result_dtype
@@ -44,7 +44,8 @@ def need_indices(name: str, indices: Tensor, size: int) -> None:
     if indices.dtype.kind not in "iu":
         raise RuntimeError(f"{name} must be integers, not {indices.dtype}; convert with .long()")
     if indices.array.size:
-        for extreme in int(indices.array.min()), int(indices.array.max()):
+        on_host = move(indices.array, CPU)
+        for extreme in on_host.min(), on_host.max():
             if not 0 <= extreme < size:
                 raise IndexError(f"{name} must lie between 0 and {size - 1}, but one is {extreme}")
 
