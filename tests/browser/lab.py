@@ -63,6 +63,17 @@ class Notebook:
         self.command("notebook:run-all-cells")
         self.page.evaluate(WAIT_FOR_THE_QUEUE)
 
+    def evaluate(self, expression):
+        """The repr of a Python expression, worked out in the notebook's kernel."""
+        return self.page.evaluate(
+            """async (value) => {
+              const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+              const reply = await kernel.requestExecute({ code: "", user_expressions: { value } }).done;
+              return reply.content.user_expressions.value.data["text/plain"];
+            }""",
+            expression,
+        )
+
     def cells(self):
         """The cells as they would be saved."""
         return self.page.evaluate("() => jupyterapp.shell.currentWidget.content.model.toJSON().cells")

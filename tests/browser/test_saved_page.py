@@ -97,6 +97,14 @@ def test_numbers_go_into_a_formula_but_not_into_prose(show, formula, shown):
     expect(view.panel.locator(".tgs-formula > div")).to_have_text(shown)
 
 
+def test_a_step_shows_what_it_asked_of_its_device(show):
+    build = chains.Builder()
+    build.step("conv", saved=2_500_000, kernels=["im2col", "gemm", "gemm"], transfers=1, scalar_reads=2000)
+    expect(show(build.chain).panel.locator(".tgs-costs > *")).to_have_text(
+        ["saved 2.5 MB for the pullback", "launched im2col, gemm ×2", "1 host transfer", "2,000 scalar reads"]
+    )
+
+
 def test_branches_get_rails_and_their_sum_is_shown(show):
     view = show(chains.fan(3))
     lanes = view.root.locator("circle.tgs-node").evaluate_all("(all) => all.map((c) => c.cx.baseVal.value)")

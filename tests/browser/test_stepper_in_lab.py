@@ -203,5 +203,7 @@ def test_lesson_01_runs_and_its_challenge_can_be_solved(lab, other_tab):
     expect(view.panel.locator(".tgs-source-line")).to_contain_text("per_pixel.sum() / len(x)")
     expect(guilty.get_by_role("img", name="the fault begins here")).to_be_visible()
 
+    assert int(notebook.evaluate("len(__import__('json').dumps(after.chain()))")) < 500_000
+
     comparison = View(notebook.show_cell("tg.compare("))
     expect(comparison.root).to_contain_text("First difference at div")

@@ -19,13 +19,13 @@ class _ChainWidget(anywidget.AnyWidget):
 
     _esm = script()
     _css = stylesheet()
-    # One string crosses to the browser far faster than the same data as nested containers.
-    _data = traitlets.Unicode().tag(sync=True)
+    # JSON as bytes, which Jupyter passes to the browser without parsing or escaping it on the way.
+    _data = traitlets.Bytes().tag(sync=True)
 
     def __init__(self, data: object, html: str, text: str) -> None:
         self._html = html
         self._text = text
-        super().__init__(_data=to_json(data))
+        super().__init__(_data=to_json(data).encode())
 
     def __repr__(self) -> str:
         return self._text

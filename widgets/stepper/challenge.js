@@ -51,7 +51,12 @@ export function createChallenge(state) {
       finish(row);
     } else {
       state.cleared.add(row);
-      say("wrong", "Not this one.", nameOf(row), " is innocent. ", whyInnocent(run, row));
+      say(
+        "wrong",
+        "Not this one",
+        `(${row.name}${row.site ? `, line ${row.site.line}` : ""}). `,
+        whyInnocent(run, row),
+      );
       state.notify();
     }
   }

@@ -12,5 +12,5 @@ function mount(host, data) {
 
 export default {
   mount,
-  render: ({ model, el }) => mount(el, JSON.parse(model.get("_data"))),
+  render: ({ model, el }) => mount(el, JSON.parse(new TextDecoder().decode(model.get("_data")))),
 };

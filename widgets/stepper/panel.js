@@ -107,7 +107,7 @@ function formulaBlock(chain, rule, { step, back }) {
       unused ? "div.unused" : "div",
       h("span", text),
       worked && h("span.worked", ` = ${worked}`),
-      result && h("span.worked", " = ", h("b", result)),
+      result && h("span.worked", " =\u00a0", h("b", result)),
     );
   return section("formula", h("div.formula", workFormula(chain, rule.formula, step, back).map(equation)));
 }
