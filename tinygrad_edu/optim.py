@@ -1,5 +1,6 @@
 """Optimizers: they move each parameter against its gradient, in place."""
 
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,10 @@ from tinygrad_edu.nn.module import clear_gradients
 __all__ = ["SGD", "Adam", "Optimizer"]
 
 Settings = dict[str, Any]
+
+live_optimizers: "weakref.WeakSet[Optimizer]" = (
+    weakref.WeakSet()
+)  # to tell a forgotten parameter from another's
 
 
 class Optimizer:
@@ -36,6 +41,7 @@ class Optimizer:
         self.state: dict[Tensor, dict[str, Any]] = {}
         if len(set(self.parameters())) < len(self.parameters()):
             raise ValueError("the optimizer got one parameter twice, and would update it twice; list it once")
+        live_optimizers.add(self)
 
     def parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

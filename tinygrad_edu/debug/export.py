@@ -11,8 +11,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tinygrad_edu.debug.findings import Finding
+from tinygrad_edu.debug.findings.blame import verdicts
 from tinygrad_edu.debug.run import Argument, Back, Call, Event, Leaf, Op, Part, Row, RuleInfo, Run, Sweep
 from tinygrad_edu.debug.summary import Summary
+from tinygrad_edu.devices import Work
 from tinygrad_edu.engine.errors import GradientError
 from tinygrad_edu.engine.sites import LIBRARY, Site
 from tinygrad_edu.widgets import chain
@@ -111,6 +113,7 @@ class _Exporter:
             tracked=op.tracked,
             saved=op.saved_bytes or None,
             earlier=op.earlier,
+            **_work(op.work),
         )
 
     def event(self, event: Event) -> Any:
@@ -135,6 +138,7 @@ class _Exporter:
             received=self.values(back.received),
             parts=self.parts(back.parts),
             returned=returned or None,
+            **_work(back.work),
         )
 
     def sweep(self, sweep: Sweep) -> Any:
@@ -164,7 +168,7 @@ class _Exporter:
         )
 
     def finding(self, finding: Finding) -> Any:
-        where = {"site": self.sites(finding.origin.site), "place": self.place(finding.origin)}
+        where = {"site": self.sites(finding.site), "place": self.place(finding.origin)}
         return {"kind": finding.kind, "message": finding.message, "advice": finding.advice, **where}
 
     def failure(self, error: BaseException) -> Any:
@@ -179,30 +183,27 @@ class _Exporter:
         )
 
     def blame(self, findings: list[Finding]) -> chain.Blame:
-        guilty = [row for finding in findings for row in (finding.origin, *finding.accomplices)]
-        rows: list[Row] = [*self.run.timeline, *(back for sweep in self.sweeps for back in sweep.steps)]
-        innocent: dict[str, list[chain.Place]] = {}
-        for row in rows:
-            if row not in guilty and (why := findings[0].acquit(row) or _alibi(row)):
-                innocent.setdefault(why, []).append(self.place(row))
+        guilty, innocent = verdicts(self.run, findings)
         return {
             "guilty": [self.place(row) for row in guilty],
-            "innocent": [{"why": why, "places": places} for why, places in innocent.items()],
+            "innocent": [
+                {"why": why, "places": list(map(self.place, rows))} for why, rows in innocent.items()
+            ],
         }
-
-
-def _alibi(row: Row) -> str | None:
-    """Why a row is innocent, whatever the fault."""
-    if isinstance(row, Back) and row.status == "not reached":
-        return "This pullback never ran, so it cannot have done any harm."
-    if isinstance(row, Op | Back) and row.error:
-        return "The run stops here, but the trouble was there already. Look at what this step was given."
-    return None
 
 
 @cache
 def _dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.name  # NumPy works it out in Python each time, which a long run feels
+
+
+def _work(work: Work | None) -> dict[str, Any]:
+    counts = (
+        {"kernels": work.kernels, "transfers": work.transfers, "scalar_reads": work.scalar_reads}
+        if work
+        else {}
+    )
+    return {name: count for name, count in counts.items() if count}
 
 
 def _site(site: Site) -> chain.Site:

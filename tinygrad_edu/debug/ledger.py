@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from tinygrad_edu.debug.naming import name_among, variable_name
-from tinygrad_edu.debug.run import Argument, Call, Leaf, Op, Run
+from tinygrad_edu.debug.run import Argument, Call, Event, Leaf, Op, Run
 from tinygrad_edu.debug.summary import Summary, summarise
+from tinygrad_edu.devices import Array
 from tinygrad_edu.engine import Step, Tensor
-from tinygrad_edu.engine.saved import last_write
-from tinygrad_edu.engine.tensor import Node
+from tinygrad_edu.engine.saved import buffer_of, last_write
+from tinygrad_edu.engine.tensor import Node, clock
 from tinygrad_edu.nn import Module, Parameter
 
 
@@ -18,6 +19,9 @@ from tinygrad_edu.nn import Module, Parameter
 class _Entry:
     tensor: Any  # a weak reference, which removes this entry when the tensor is freed
     source: Op | Leaf | None = None
+    cut: Event | None = None
+    made_at: int | None = None
+    read_at: int = -1  # by the engine's clock
     summary: Summary | None = None
     summary_of: Any = None  # a weak reference to the array that was summarised, and its last write
 
@@ -28,6 +32,8 @@ class Ledger:
         self.running: list[tuple[Any, Call]] = []  # the modules that are being called, outermost first
         self._entries: dict[int, _Entry] = {}
         self._ops: dict[int, Op] = {}  # by the time of their Step
+        self._indices: dict[int, tuple[Any, Op]] = {}  # by buffer, since rules get an index as a raw array
+        self.tracked_leaves: weakref.WeakValueDictionary[Leaf, Tensor] = weakref.WeakValueDictionary()
 
     def _entry(self, tensor: Tensor) -> _Entry:
         key = id(tensor)
@@ -46,6 +52,29 @@ class Ledger:
             entry.summary, entry.summary_of = summarise(array), (weakref.ref(array), last_write(array))
         return entry.summary
 
+    def argument(self, name: str, tensor: Tensor) -> Argument:
+        """`tensor`, as something reads it now."""
+        entry = self._entry(tensor)
+        entry.read_at = next(clock)
+        cut = None if tensor.grad_fn else entry.cut
+        return Argument(name, self.summary(tensor), self.source(tensor), tensor.requires_grad, cut)
+
+    def read_at(self, tensor: Tensor) -> int:
+        return self._entry(tensor).read_at
+
+    def cut_behind(self, tensor: Tensor) -> Event | None:
+        return self._entry(tensor).cut
+
+    def set_cut(self, tensor: Tensor, cut: Event | None) -> None:
+        self._entry(tensor).cut = cut
+
+    def made_from_outside(self, tensor: Tensor) -> None:
+        self._entry(tensor).made_at = len(self.run.timeline)
+
+    def maker_of_index(self, array: Array) -> Op | None:
+        known = self._indices.get(id(buffer_of(array)))
+        return known[1] if known else None
+
     def set_source(self, tensor: Tensor, source: Op | Leaf) -> None:
         self._entry(tensor).source = source
 
@@ -53,14 +82,21 @@ class Ledger:
         self.set_source(tensor, op)
         if tensor.grad_fn:
             self._ops[tensor.grad_fn.time] = op
+        elif tensor.dtype.kind != "f":
+            buffer = buffer_of(tensor.array)
+            self._indices[id(buffer)] = weakref.ref(buffer, partial(self._indices.pop, id(buffer))), op
 
     def source(self, tensor: Tensor) -> Op | Leaf:
         if tensor.grad_fn:
             return self.op(tensor.grad_fn)
-        known = self._entry(tensor).source
+        entry = self._entry(tensor)
+        known = entry.source
         if known is None or (tensor.requires_grad and not (isinstance(known, Leaf) and known.tracked)):
-            known = Leaf(self._name(tensor), isinstance(tensor, Parameter), tensor.requires_grad)
-            self.set_source(tensor, known)
+            maker = known if isinstance(known, Op) else None
+            name, is_parameter = self._name(tensor), isinstance(tensor, Parameter)
+            known = entry.source = Leaf(name, is_parameter, tensor.requires_grad, maker, entry.made_at)
+            if known.tracked:
+                self.tracked_leaves[known] = tensor
         return known
 
     def op(self, step: Step) -> Op:
@@ -83,8 +119,10 @@ class Ledger:
         if node is None:
             return Argument(name, text="not recorded")
         if isinstance(node, Step):
-            return Argument(name, self.op(node).output, self.op(node))
-        return Argument(name, Summary(node.shape, node.dtype, str(node.device)), self.source(node))
+            return Argument(name, self.op(node).output, self.op(node), tracked=True)
+        return Argument(
+            name, Summary(node.shape, node.dtype, str(node.device)), self.source(node), tracked=True
+        )
 
     def call_of(self, function: Any) -> Call:
         kind = (

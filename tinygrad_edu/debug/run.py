@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Literal, NamedTuple
 
 from tinygrad_edu.debug.summary import Summary
+from tinygrad_edu.devices import Work
 from tinygrad_edu.engine.sites import Site
 
 
@@ -39,6 +40,8 @@ class Leaf:
     name: str  # "" if no variable holds it
     is_parameter: bool
     tracked: bool
+    made_from: Op | None = None  # if it is an operation's output that was then made a leaf
+    made_at: int | None = None  # its place on the timeline, if it was made from outside numbers in this run
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +49,10 @@ class Argument:
     name: str
     value: Summary | None = None  # for a tensor
     source: Op | Leaf | None = None
+    tracked: bool = False
+    cut: Event | None = None  # the cut that this tensor came out of
     text: str = ""  # for anything else
+    number: float | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -64,8 +70,18 @@ class Op:
     saved_bytes: int = 0
     earlier: bool = False  # it ran before recording began, and is known only because a sweep reached it
     error: Exception | None = None
+    work: Work | None = None
+    position: int = -1  # on the timeline
+    grad_enabled: bool = True
+    indexed_by: list[Op] = field(default_factory=list)  # the steps that made its index arrays
+    unregistered: tuple[Leaf, ...] = ()  # inputs that the outermost running module does not know of
+    unlike_plain_call: str = ""  # how the result of a user's rule differs from the plain call's
 
     direction = "forward"
+
+    @property
+    def tensors(self) -> list[Argument]:
+        return [x for x in self.inputs if x.source is not None]
 
     @property
     def filename(self) -> str:
@@ -101,6 +117,7 @@ class Back:
     parts: list[Part]  # the terms of `received`; none for the first step
     returned: dict[int, Summary | None] = field(default_factory=dict)  # for the inputs that needed one
     error: Exception | None = None
+    work: Work | None = None
 
     direction = "backward"
 
@@ -136,6 +153,9 @@ class Gradient(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Sweep:
     site: Site
+    root: Op | Leaf
+    seed: Summary
+    position: int = -1
     steps: list[Back] = field(default_factory=list)
     gradients: dict[Leaf, Gradient] = field(default_factory=dict)
 
@@ -149,6 +169,18 @@ class Event:
     site: Site
     subjects: list[Op | Leaf]
     detail: str = ""
+    position: int = -1
+    stale_since: Sweep | None = None  # for an update: the sweep that added to a gradient already used
+    starved: list[Leaf] = field(default_factory=list)  # for an optimizer: its parameters with no gradient
+    orphans: list[Leaf] = field(default_factory=list)  # and those with one that no live optimizer holds
+
+
+class Exit(NamedTuple):
+    """Numbers that left as a Python number, a list or a NumPy array, where they cannot be followed."""
+
+    tensor: Argument
+    site: Site
+    position: int
 
 
 Row = Op | Back | Event | Sweep
@@ -158,6 +190,10 @@ Row = Op | Back | Event | Sweep
 class Run:
     timeline: list[Op | Event | Sweep] = field(default_factory=list)
     earlier: list[Op] = field(default_factory=list)
+    exits: list[Exit] = field(default_factory=list)
+    losses: list[Argument] = field(
+        default_factory=list
+    )  # what gradients were asked of, with a history or not
     error: BaseException | None = None
     truncated: str = ""  # why recording stopped early
 
@@ -166,6 +202,9 @@ class Run:
 
     def sweeps(self) -> list[Sweep]:
         return [entry for entry in self.timeline if isinstance(entry, Sweep)]
+
+    def events(self, kind: str) -> list[Event]:
+        return [entry for entry in self.timeline if isinstance(entry, Event) and entry.kind == kind]
 
     def steps(self) -> list[Op | Back]:
         """The operations and the pullbacks that ran, in order."""

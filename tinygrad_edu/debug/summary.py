@@ -38,10 +38,18 @@ class Summary:
         return self.is_finite and self.low == self.high == 0
 
 
+def on_host(array: Array) -> Array:
+    """Our own look at the numbers, which is no part of the program's work."""
+    if type(array) is np.ndarray:
+        return array
+    with devices.uncounted():
+        return np.asarray(devices.move(array, devices.CPU))
+
+
 def summarise(array: Array) -> Summary:
     summary = Summary(array.shape, array.dtype, str(devices.device_of(array)))
     if array.size:
-        host = np.asarray(devices.move(array, devices.CPU))
+        host = on_host(array)
         with np.errstate(all="ignore"):
             _measure(summary, host.ravel("K"))
         summary.glimpse = host.flatten() if host.size <= FEW_VALUES else _sample(host)
@@ -52,8 +60,9 @@ def summarise_cotangent(dx: Array | At, shape: Shape) -> Summary:
     if not isinstance(dx, At):
         return summarise(dx)
     if math.prod(shape) <= _DENSE_UP_TO:
-        dense = np.zeros_like(dx.values, shape=shape)
-        devices.kernels_for(dense).scatter_add(dense, dx.index, dx.values)
+        with devices.uncounted():
+            dense = np.zeros_like(dx.values, shape=shape)
+            devices.kernels_for(dense).scatter_add(dense, dx.index, dx.values)
         return summarise(dense)
     summary = summarise(dx.values)
     summary.low, summary.high = min(summary.low or 0, 0), max(summary.high or 0, 0)

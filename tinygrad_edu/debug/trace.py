@@ -10,6 +10,7 @@ from tinygrad_edu.debug.export import to_chain
 from tinygrad_edu.debug.findings import Finding, diagnose
 from tinygrad_edu.debug.recorder import Recorder
 from tinygrad_edu.debug.run import Back, Op, Run
+from tinygrad_edu.devices import count_work
 from tinygrad_edu.engine.mode import mode, switched
 from tinygrad_edu.engine.observer import Observer
 from tinygrad_edu.widgets.chain import Chain
@@ -113,7 +114,7 @@ def record(limit: int = STEP_LIMIT) -> Iterator[Trace]:
     if not isinstance(limit, int) or limit < 1:
         raise ValueError(f"limit is a number of steps, 1 or more, not {limit!r}")
     run = Run()
-    with switched(observer=_Tap(Recorder(run), limit, mode.observer)):
+    with count_work() as work, switched(observer=_Tap(Recorder(run, work), limit, mode.observer)):
         try:
             yield Trace(run)
         except BaseException as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_edu.devices import Array, is_array
 from tinygrad_edu.engine.errors import BackwardError
-from tinygrad_edu.engine.mode import switched
+from tinygrad_edu.engine.mode import mode, switched
 from tinygrad_edu.engine.saved import stamp
 from tinygrad_edu.engine.sweep import sweep
 from tinygrad_edu.engine.tensor import Node, Step, Tensor, describe, wrap
@@ -16,6 +16,8 @@ from tinygrad_edu.engine.tensor import Node, Step, Tensor, describe, wrap
 def backward(output: Tensor, gradient: Any = None, retain_graph: bool | None = False) -> None:
     """Add the gradient of `output` to the .grad of every leaf that it depends on."""
     __tracebackhide__ = True
+    if mode.observer:
+        mode.observer.gradient_asked(output)
     root = output.node()
     if root is None:
         raise RuntimeError(
@@ -60,6 +62,8 @@ def pullback(f: Callable[..., Tensor], *args: Any) -> tuple[Tensor, Callable[...
     def back(dy: Any = None) -> tuple[Any, ...]:
         __tracebackhide__ = True
         seed = _seed(y, dy)
+        if mode.observer:
+            mode.observer.gradient_asked(y)
         try:
             found = {} if root is None or root not in wanted else sweep(root, seed, False, wanted)
         except BackwardError as error:

@@ -31,6 +31,10 @@ class DeviceMismatchError(GradientError):
 class AmbiguousRuleError(GradientError):
     """Two users' rules match a call, and neither outranks the other."""
 
+    def __init__(self, message: str, rivals: str = "") -> None:
+        super().__init__(message, f"{rivals} Give one a higher priority, or narrow its condition.")
+        self.rivals = rivals
+
 
 class MixedDtypesError(RuntimeError):
     """An operation that does not promote, such as a matrix product, met two dtypes."""

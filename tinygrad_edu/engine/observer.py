@@ -13,6 +13,9 @@ class Observer(Protocol):
 
     def call_ends(self) -> None: ...
 
+    def rule_replaces(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """A user's rule is about to run in place of this call."""
+
     def rule_starts(self) -> None: ...
 
     def rule_ends(
@@ -27,6 +30,9 @@ class Observer(Protocol):
 
     def operation_fails(self, name: str, args: Sequence[Any], error: Exception) -> None: ...
 
+    def made(self, tensor: Tensor) -> None:
+        """`tensor` was made of Python or NumPy numbers."""
+
     def written(self, target: Tensor, source: Tensor | None) -> None:
         """`target` was overwritten in place, with the numbers of `source` if there is one."""
 
@@ -34,6 +40,8 @@ class Observer(Protocol):
         """Numbers were taken out of `sources` without their history."""
 
     def optimizer_steps(self, optimizer: Any) -> None: ...
+
+    def gradient_asked(self, output: Tensor) -> None: ...
 
     def sweep_starts(self, root: Node, seed: Array) -> None: ...
 

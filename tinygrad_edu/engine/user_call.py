@@ -30,12 +30,14 @@ def raw(value: Any) -> Any:
 
 def apply_user_rule(function: Any, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
     __tracebackhide__ = True
+    observer = mode.observer
+    if observer:
+        observer.rule_replaces(function, args, kwargs)
     if is_module(function):
         args = (function, *args)  # as `self` is, so that the rule can answer for its parameters
     answered = [*args, *(value for value in kwargs.values() if tensors_in(value))]
     inputs = [item for arg in answered for item in tensors_in(arg) or [arg]]
 
-    observer = mode.observer
     if observer:
         observer.rule_starts()
     with switched(grad_enabled=False, observer=None), np.errstate(all="ignore"):

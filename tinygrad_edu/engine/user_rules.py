@@ -107,7 +107,7 @@ def choose_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         names = " and ".join(f"{name_of(one.rule)} (given at {one.site})" for one in best)
         raise AmbiguousRuleError(
             f"more than one rule matches {name_of(function)}, at {user_site().quoted()}",
-            f"The tie is between {names}. Give one a higher priority, or narrow its condition.",
+            f"The tie is between {names}.",
         )
     return best[0].rule
 

@@ -22,6 +22,8 @@ class Parameter(Tensor):
         need_tensor("Parameter", data)
         self.array = data.array
         self.requires_grad = requires_grad
+        if mode.observer and data.grad_fn:
+            mode.observer.cut("Parameter", [data], self)
 
 
 def observed_call(

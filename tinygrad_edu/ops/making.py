@@ -65,6 +65,8 @@ def tensor(
     leaf = _leaf(array, None, device or home, requires_grad)
     if sources and mode.observer:
         mode.observer.cut("tensor", sources, leaf)
+    elif mode.observer:
+        mode.observer.made(leaf)
     return leaf
 
 
@@ -72,7 +74,10 @@ def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
     """A tensor that shares the memory of `array`."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}; use tensor(...)")
-    return _leaf(np.asarray(array), None, None, False)
+    leaf = _leaf(np.asarray(array), None, None, False)
+    if mode.observer:
+        mode.observer.made(leaf)
+    return leaf
 
 
 def _typed(data: tuple[Any, ...], dtype: DType) -> Tensor:

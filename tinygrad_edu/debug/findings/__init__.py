@@ -1,13 +1,56 @@
 """Findings: each detector is a function that reads a Run, and says at which line some trouble began."""
 
-from tinygrad_edu.debug.findings.dtypes import dtype_drift
+from tinygrad_edu.debug.findings import (
+    cuts,
+    devices,
+    dtypes,
+    graph,
+    losses,
+    numbers,
+    parameters,
+    rules,
+    sizes,
+)
 from tinygrad_edu.debug.findings.finding import Finding
 from tinygrad_edu.debug.run import Run
 
 __all__ = ["Finding", "diagnose"]
 
-_DETECTORS = [dtype_drift]
+# Those that stop a run come first.
+_DETECTORS = [
+    devices.device_mismatch,
+    devices.scalar_indexing,
+    rules.ambiguous_rule,
+    rules.bad_cotangent,
+    graph.saved_value_changed,
+    graph.graph_freed,
+    rules.rule_changes_value,
+    dtypes.dtype_drift,
+    cuts.graph_cut,
+    parameters.unregistered_parameter,
+    parameters.not_optimized,
+    parameters.stale_gradient,
+    losses.outer_broadcast,
+    losses.double_softmax,
+    sizes.exploding_gradient,
+    numbers.non_finite,
+    sizes.vanishing_gradient,
+    numbers.dead_gradient,
+]
+
+# One cause gives one finding: each kind here is dropped if one of those beside it was found.
+_OUTRANKED_BY = {
+    "unregistered-parameter": {"device-mismatch"},
+    "not-optimized": {"device-mismatch"},
+    "non-finite": {"exploding-gradient"},
+    "dead-gradient": {"vanishing-gradient"},
+}
 
 
 def diagnose(run: Run) -> list[Finding]:
-    return [finding for detector in _DETECTORS for finding in detector(run)]
+    found: dict[tuple[str, str, int], Finding] = {}
+    for detector in _DETECTORS:
+        for finding in detector(run):
+            found.setdefault((finding.kind, finding.filename, finding.line), finding)  # a loop repeats itself
+    kinds = {finding.kind for finding in found.values()}
+    return [one for one in found.values() if kinds.isdisjoint(_OUTRANKED_BY.get(one.kind, ()))]

@@ -1,0 +1,43 @@
+"""Rules and their arguments, in words."""
+
+import inspect
+import reprlib
+from typing import Any
+
+from tinygrad_edu.debug.run import RuleInfo
+from tinygrad_edu.devices import is_array
+from tinygrad_edu.engine.sites import LIBRARY
+from tinygrad_edu.rules.types import Pullback, Rule
+
+
+def rule_info(rule: Rule, pullback: Pullback | None) -> RuleInfo:
+    code = getattr(rule, "__code__", None)
+    name = getattr(pullback, "__name__", "pullback") if pullback else ""
+    formula = inspect.cleandoc(pullback.__doc__ or "") if inspect.isfunction(pullback) else ""
+    return RuleInfo(code, name, formula, is_users=code is None or not code.co_filename.startswith(LIBRARY))
+
+
+def input_names(rule: RuleInfo, count: int) -> list[str]:
+    """The rule's own names for its inputs, where they line up with them."""
+    names = rule.code.co_varnames[: rule.code.co_argcount] if rule.code else ()
+    return list(names[:count]) if len(names) >= count else [f"x{i + 1}" for i in range(count)]
+
+
+def short(value: Any) -> str:
+    """An argument that is no tensor, in a few characters."""
+    if is_array(value):
+        return f"{value.dtype} {value.shape}"
+    if isinstance(value, slice):
+        bounds = [value.start, value.stop] + ([] if value.step is None else [value.step])
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    if type(value) is tuple:
+        items = ["..." if item is ... else short(item) for item in value[:8]]
+        return f"({', '.join(items)}{',' * (len(value) == 1)})"
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return ", ".join(f"{key} {item}" for key, item in value._asdict().items())
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str | list | dict):
+        return reprlib.repr(value)
+    text = str(getattr(value, "__name__", value))
+    return type(value).__name__ if " at 0x" in text else text[:60]  # an address would differ on every run

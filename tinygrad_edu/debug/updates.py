@@ -1,0 +1,72 @@
+"""Following each parameter's gradient from the sweeps that add to it to the updates that use it."""
+
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tinygrad_edu.debug.ledger import Ledger
+from tinygrad_edu.debug.run import Event, Leaf, Sweep
+from tinygrad_edu.debug.summary import on_host
+from tinygrad_edu.engine import Tensor
+from tinygrad_edu.engine.tensor import clock
+from tinygrad_edu.optim import live_optimizers
+
+
+@dataclass(slots=True)
+class _Used:
+    """A gradient that an update has used, and that has not been cleared since."""
+
+    gradient: Any  # a weak reference
+    added_to_by: Sweep | None = None
+
+
+class Updates:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._used: dict[Leaf, _Used] = {}
+        self._delivered_at: dict[Leaf, int] = {}
+
+    def _still_used(self, leaf: Leaf, tensor: Tensor) -> _Used | None:
+        used, gradient = self._used.get(leaf), tensor.grad
+        if used and not (
+            gradient is not None and used.gradient() is gradient and on_host(gradient.array).any()
+        ):
+            del self._used[leaf]
+        return self._used.get(leaf)
+
+    def adding(self, sweep: Sweep, tensors: Iterable[Tensor]) -> None:
+        """`sweep` is about to add to the .grad of these."""
+        for tensor in tensors:
+            if isinstance(leaf := self.ledger.source(tensor), Leaf):
+                self._delivered_at[leaf] = next(clock)
+                if used := self._still_used(leaf, tensor):
+                    used.added_to_by = used.added_to_by or sweep
+
+    def _use(self, leaf: Leaf, tensor: Tensor, update: Event) -> None:
+        used = self._still_used(leaf, tensor)
+        if used and used.added_to_by:
+            update.stale_since = update.stale_since or used.added_to_by
+        self._used[leaf] = _Used(weakref.ref(tensor.grad))
+
+    def optimizer_steps(self, optimizer: Any, update: Event) -> None:
+        for parameter in optimizer.parameters():
+            if isinstance(leaf := self.ledger.source(parameter), Leaf):
+                if parameter.grad is not None:
+                    update.subjects.append(leaf)
+                    self._use(leaf, parameter, update)
+                if parameter.requires_grad and leaf not in self._delivered_at:
+                    update.starved.append(leaf)
+        held = {parameter for live in list(live_optimizers) for parameter in live.parameters()}
+        for leaf in self._delivered_at:
+            tensor = self.ledger.tracked_leaves.get(leaf) if leaf.is_parameter else None
+            if tensor is not None and tensor.requires_grad and tensor.grad is not None and tensor not in held:
+                update.orphans.append(leaf)
+
+    def written(self, leaf: Leaf, write: Event) -> None:
+        """A write is an update if the gradient was read for it. Clamping or loading weights is not."""
+        tensor = self.ledger.tracked_leaves.get(leaf)
+        if tensor is None or tensor.grad is None or leaf not in self._delivered_at:
+            return
+        if self.ledger.read_at(tensor.grad) > self._delivered_at[leaf]:
+            self._use(leaf, tensor, write)
