@@ -183,6 +183,18 @@ def a_converged_model():
     ((leaf(3.0) - 3) ** 2 + 1).backward()
 
 
+def a_converged_model_with_a_saturated_output():
+    p = (mlp(3, 16, 1)(tg.randn(8, 3)) - 18).sigmoid()
+    (p - tg.zeros(8, 1)).pow(2).mean().backward()
+
+
+def a_long_default_rnn_from_a_tracked_state():
+    cell, h = nn.RNNCell(5, 5), tg.zeros(4, 5, requires_grad=True)
+    for _ in range(50):
+        h = cell(tg.randn(4, 5), h)
+    h.sum().backward()
+
+
 def a_confident_classifier():
     model, x = mlp(3, 16, 2), tg.randn(8, 3)
     scores = model(x)

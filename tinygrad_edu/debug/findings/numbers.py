@@ -3,8 +3,15 @@
 from collections.abc import Iterator
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import behind, losses_of, names_of, with_pullbacks
-from tinygrad_edu.debug.run import Argument, Back, Gradient, Leaf, Op, Part, Row, Run, Sweep
+from tinygrad_edu.debug.findings.paths import (
+    behind,
+    loss_of,
+    losses_of,
+    names_of,
+    parameters_of,
+    with_pullbacks,
+)
+from tinygrad_edu.debug.run import Argument, Back, Leaf, Op, Part, Row, Run, Sweep
 from tinygrad_edu.debug.summary import Summary
 
 _PRODUCTS = {"mul", "div", "linear", "matmul", "matvec", "dot", "conv2d", "conv_transpose2d", "batch_norm"}
@@ -100,13 +107,14 @@ def _acquit_of_nan(row: Row) -> str | None:
 
 
 def dead_gradient(run: Run) -> Iterator[Finding]:
-    sweeps = [sweep for sweep in run.sweeps() if not _loss_is_zero(sweep)]
+    sweeps = [sweep for sweep in run.sweeps() if not ((loss := loss_of(sweep)) and loss.is_zero)]
     learning = {
         leaf for sweep in sweeps for leaf, total in sweep.gradients.items() if not total.value.is_zero
     }
-    dead: dict[Leaf, Gradient] = {}
-    for sweep in sweeps:
-        dead |= {leaf: total for leaf, total in sweep.gradients.items() if leaf not in learning | dead.keys()}
+    never = parameters_of(run) - learning
+    dead = {
+        leaf: total for sweep in reversed(sweeps) for leaf, total in sweep.gradients.items() if leaf in never
+    }
     killers: dict[Back, list[Leaf]] = {}
     for leaf, gradient in dead.items():
         zeroings = _zeroings(gradient.parts)
@@ -130,10 +138,6 @@ def dead_gradient(run: Run) -> Iterator[Finding]:
             (back.op,),
             _acquit_of_zeros,
         )
-
-
-def _loss_is_zero(sweep: Sweep) -> bool:
-    return isinstance(sweep.root, Op) and sweep.root.output is not None and sweep.root.output.is_zero
 
 
 def _zeroings(parts: list[Part]) -> list[Part]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from tinygrad_edu.debug.run import Argument, Back, Leaf, Op, Run
+from tinygrad_edu.debug.run import Argument, Back, Leaf, Op, Run, Sweep
+from tinygrad_edu.debug.summary import Summary
 from tinygrad_edu.engine.errors import BackwardError
 
 Source = Op | Leaf
@@ -54,6 +55,17 @@ def losses_of(run: Run) -> list[Source]:
     if not run.losses and ops and ops[-1].tracked and ops[-1].output and ops[-1].output.size == 1:
         losses.append(ops[-1])
     return losses
+
+
+def parameters_of(run: Run) -> set[Leaf]:
+    """The leaves that are meant to learn. With no nn.Parameter and no update in sight, that is all."""
+    leaves = {leaf for sweep in run.sweeps() for leaf in sweep.gradients}
+    updated = {leaf for step in (*run.events("optimizer"), *run.events("write")) for leaf in step.subjects}
+    return {leaf for leaf in leaves if leaf.is_parameter or leaf in updated} or leaves
+
+
+def loss_of(sweep: Sweep) -> Summary | None:
+    return sweep.root.output if isinstance(sweep.root, Op) else None
 
 
 def failures_from(run: Run, kind: type[Exception]) -> Iterator[tuple[Op | Back, Exception]]:

@@ -9,19 +9,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import names_of
+from tinygrad_edu.debug.findings.paths import loss_of, names_of, parameters_of
 from tinygrad_edu.debug.run import Back, Leaf, Part, Run, Sweep
 from tinygrad_edu.debug.summary import Summary
 
 BOUND = 6  # powers of ten
 GROWS, FALLS = 1, -1
+CONVERGED = 1e-4  # a loss this small may owe it to two tiny factors: the error, and a saturated output
 
 
 class Path(NamedTuple):
     """How the norm has changed on the way to one value, in powers of ten, counted in one direction."""
 
     total: float = 0
-    largest: float = 0
+    largest: tuple[float, ...] = (0,)  # the changes that are left out
     crossing: Back | None = None  # where it went past the bound, if it is past it now
 
 
@@ -35,8 +36,8 @@ def _extend(paths: dict[Back, Path], parts: list[Part], value: Summary | None, d
     if not (0 < before < math.inf and 0 < after < math.inf):  # it has overflowed, underflowed or died
         return path if path.crossing else None
     change = direction * (math.log10(after) - math.log10(before))
-    total, largest = path.total + change, max(path.largest, change)
-    return Path(total, largest, (path.crossing or sender) if total - largest >= BOUND else None)
+    total, largest = path.total + change, tuple(sorted([*path.largest, change])[1:])
+    return Path(total, largest, (path.crossing or sender) if total - sum(largest) >= BOUND else None)
 
 
 def _size(value: Summary | None) -> float:
@@ -44,9 +45,9 @@ def _size(value: Summary | None) -> float:
     return math.inf if math.isnan(norm) else norm
 
 
-def _paths(sweep: Sweep, direction: int) -> dict[Back, Path]:
+def _paths(sweep: Sweep, direction: int, left_out: int = 1) -> dict[Back, Path]:
     """The path to what each pullback received."""
-    paths = {sweep.steps[0]: Path()} if sweep.steps else {}
+    paths = {sweep.steps[0]: Path(largest=(0,) * left_out)} if sweep.steps else {}
     for back in sweep.steps[1:]:
         if (path := _extend(paths, back.parts, back.received, direction)) is not None:
             paths[back] = path
@@ -72,11 +73,14 @@ def exploding_gradient(run: Run) -> Iterator[Finding]:
 
 
 def vanishing_gradient(run: Run) -> Iterator[Finding]:
+    parameters = parameters_of(run)
     for sweep in run.sweeps():
-        paths = _paths(sweep, FALLS)
+        loss = loss_of(sweep)
+        converged = loss is not None and loss.norm is not None and loss.norm < CONVERGED
+        paths = _paths(sweep, FALLS, left_out=2 if converged else 1)
         starved: dict[Back, list[Leaf]] = {}
         for leaf, gradient in sweep.gradients.items():
-            path = _extend(paths, gradient.parts, gradient.value, FALLS)
+            path = _extend(paths, gradient.parts, gradient.value, FALLS) if leaf in parameters else None
             # The parameter must lie beyond the crossing: its own slopes may cancel for innocent reasons.
             if path and path.crossing and all(part.sender is not path.crossing for part in gradient.parts):
                 starved.setdefault(path.crossing, []).append(leaf)
