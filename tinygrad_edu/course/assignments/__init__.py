@@ -6,12 +6,12 @@ whatever becomes of this package's generators.
 
 from nbformat import NotebookNode
 
-from tinygrad_edu.course.assignments import rules
+from tinygrad_edu.course.assignments import gpu, mystery, rules, sweep
 from tinygrad_edu.course.assignments.paper import Paper
 
 __all__ = ["NAMES", "source_notebook"]
 
-_WRITERS = {"rules": rules.write}
+_WRITERS = {"rules": rules.write, "sweep": sweep.write, "gpu": gpu.write, "mystery": mystery.write}
 NAMES = tuple(_WRITERS)
 
 

@@ -51,7 +51,8 @@ class Paper:
 
     def answer(self, name: str, start: str, solution: str) -> None:
         """The student gets the lines in `start`, and writes the indented `solution` that follows them."""
-        source = f"{tidy(start)}\n    ### BEGIN SOLUTION\n{solution}\n    ### END SOLUTION"
+        margin = solution[: len(solution) - len(solution.lstrip())]
+        source = f"{tidy(start)}\n{margin}### BEGIN SOLUTION\n{solution}\n{margin}### END SOLUTION"
         self._add(new_code_cell(source), f"{name}-answer", solution=True)
 
     def test(self, name: str, points: int, visible: str, hidden: str, checker: str | None) -> None:

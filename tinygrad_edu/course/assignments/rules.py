@@ -60,16 +60,16 @@ def write(paper: Paper) -> None:
         f"""
         ## 7. Why the sums? (2 marks)
 
-        Suppose that `f5` is given an `a` of shape ({rows}, {columns}) and a `b` of shape ({columns},), and that
-        `f6` is given the index `[1, 1, 1]`. Both pullbacks must add some cotangents together. In three or four
-        sentences, say what is added in each, and give the one reason that explains both.
+        Suppose that `f5` is given an `a` of shape ({rows}, {columns}) and a `b` of shape ({columns},),
+        and that `f6` is given the index `[1, 1, 1]`. Both pullbacks must add some cotangents together.
+        In three or four sentences, say what is added in each, and give the one reason that explains both.
         """,
         ["what is added in each, with how many terms", "the reason, in terms of the forward pass"],
         f"""
-        Broadcasting uses each element of `b` in all {rows} rows, so its cotangent is a sum of {rows} terms, one
-        from each row. The index reads entry 1 three times, so that entry gets the sum of three cotangents. In
-        both, one number reaches the loss by several paths. A nudge to it travels along all of them, and the
-        effects add.
+        Broadcasting uses each element of `b` in all {rows} rows, so its cotangent is a sum of {rows} terms.
+        The index reads entry 1 three times, so that entry gets the sum of three cotangents. In both, one
+        number reaches the loss by several paths. A nudge to it travels along all of them, and the effects
+        add.
         """,
     )
 
