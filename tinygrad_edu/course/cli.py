@@ -8,6 +8,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from tinygrad_edu.course.classroom.command import add_commands
 from tinygrad_edu.course.cli_check import check
 from tinygrad_edu.course.cli_copy import copy
 from tinygrad_edu.course.cli_lab import DEFAULT_FOLDER, lab
@@ -48,6 +49,13 @@ def build_parser() -> argparse.ArgumentParser:
         description="Report versions and devices. The exit status is 1 if the course cannot run.",
     )
     command.set_defaults(run=lambda args: check())
+
+    command = commands.add_parser(
+        "class",
+        help="for instructors: set and grade assignments",
+        description="Set and grade assignments with nbgrader. This needs the extra `teach`.",
+    )
+    add_commands(command)
     return parser
 
 

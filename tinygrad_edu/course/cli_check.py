@@ -25,6 +25,7 @@ def check() -> int:
 
     print("\nPackages")
     problems = sum(_has_problem(name, partial(_package, name, oldest)) for name, oldest in requirements())
+    _row("nbgrader", _nbgrader())
 
     print("\nCourse")
     problems += _has_problem("lessons", partial(_files, "lessons", "[0-9]*.ipynb"))
@@ -71,6 +72,13 @@ def _own_version() -> str:
         return metadata.version("tinygrad_edu")
     except metadata.PackageNotFoundError:
         return "a checkout, not installed"
+
+
+def _nbgrader() -> str:
+    try:
+        return metadata.version("nbgrader")
+    except metadata.PackageNotFoundError:
+        return "not installed; only instructors need it, from the extra `teach`"
 
 
 def _package(name: str, oldest: str) -> str:

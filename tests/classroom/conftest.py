@@ -1,0 +1,25 @@
+import shutil
+
+import nbformat
+import pytest
+
+from tests.classroom import tiny
+from tinygrad_edu.course.classroom.new import make_course
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    root = tmp_path_factory.mktemp("original") / "course"
+    make_course(root, {"tiny": tiny.source()}, seed=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def release(original):
+    return nbformat.read(original / "release" / "tiny" / "tiny.ipynb", as_version=4)
+
+
+@pytest.fixture
+def root(original, tmp_path):
+    """A copy, so every test also shows that a course can be moved."""
+    return shutil.copytree(original, tmp_path / "Maths (é) 101")

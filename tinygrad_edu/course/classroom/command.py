@@ -1,0 +1,103 @@
+"""The arguments of `tinygrad-edu class`. nbgrader loads only when a command needs it."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from tinygrad_edu.course.classroom.files import user_path
+from tinygrad_edu.course.errors import CommandError
+
+INSTALL = 'in the checkout, run: python -m pip install ".[teach]" (for a wheel, add [teach] to its file name)'
+
+
+def add_commands(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    command = commands.add_parser(
+        "new",
+        help="make a course with assignments of its own",
+        description="Make an nbgrader course in DIR, from a private random seed. It overwrites nothing.",
+    )
+    command.add_argument("folder", metavar="DIR", help="made if it does not exist")
+    command.set_defaults(run=_reporting(_new))
+
+    command = commands.add_parser(
+        "grade",
+        help="grade a folder or zip of submissions",
+        description="Grade an assignment, and write grades, feedback and a summary under DIR/grades/. Run "
+        "it again at any time: it grades only what has changed, and keeps your marks. Students' code runs as "
+        "you, with limits but no sandbox.",
+    )
+    command.add_argument("folder", metavar="DIR", help="the course")
+    command.add_argument("assignment", metavar="NAME", help="a folder of DIR/source/")
+    command.add_argument(
+        "download",
+        metavar="SUBMISSIONS",
+        nargs="?",
+        help="a folder or a zip; leave it out to go on with those already in the course",
+    )
+    command.add_argument(
+        "--roster", metavar="FILE", help="a CSV: a Canvas or Moodle export, or a list of students"
+    )
+    command.add_argument(
+        "--column", metavar="TITLE", help="the export's column for the scores, if it is not NAME"
+    )
+    command.add_argument("--jobs", metavar="N", type=_count, help="notebooks to run at once (one a core)")
+    command.add_argument("--again", action="store_true", help="also run the notebooks that have not changed")
+    command.set_defaults(run=_reporting(_grade))
+
+    command = commands.add_parser("roster", help="show how a roster is read")
+    command.add_argument("roster", metavar="FILE")
+    command.set_defaults(run=_reporting(_roster))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _reporting(run: Callable[[argparse.Namespace], None]) -> Callable[[argparse.Namespace], int]:
+    def command(args: argparse.Namespace) -> int:
+        try:
+            run(args)
+        except OSError as error:
+            raise CommandError(f"{error}. Mend that, and run the same command to carry on.") from error
+        return 0
+
+    return command
+
+
+def _need_nbgrader() -> None:
+    if not all(find_spec(name) for name in ("nbgrader", "filelock")):
+        raise CommandError(f"this needs nbgrader, from the extra `teach`. With {sys.executable}, {INSTALL}.")
+
+
+def _new(args: argparse.Namespace) -> None:
+    _need_nbgrader()
+    from tinygrad_edu.course.classroom.new import new
+
+    new(user_path(args.folder))
+
+
+def _grade(args: argparse.Namespace) -> None:
+    _need_nbgrader()
+    from tinygrad_edu.course.classroom.grade import grade
+
+    download, roster = (None if name is None else user_path(name) for name in (args.download, args.roster))
+    grade(
+        user_path(args.folder),
+        args.assignment.rstrip("/\\"),
+        download,
+        roster,
+        args.column,
+        args.jobs,
+        args.again,
+    )
+
+
+def _roster(args: argparse.Namespace) -> None:
+    from tinygrad_edu.course.classroom.roster import read_roster, show_roster
+
+    show_roster(read_roster(user_path(args.roster)))

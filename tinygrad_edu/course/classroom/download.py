@@ -1,0 +1,100 @@
+"""The files in a folder or a zip. Nothing is unpacked, and nothing there is changed."""
+
+import os
+import re
+import stat
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from tinygrad_edu.course.classroom.files import printable
+from tinygrad_edu.course.errors import CommandError
+
+MAX_ZIP_MB = 1000  # unpacked
+MAX_ZIP_FILES = 20_000
+MAX_NOTEBOOK_MB = 50
+
+
+class UnreadableError(Exception):
+    """One file is of no use. The message becomes its student's status."""
+
+
+@dataclass(eq=False)
+class File:
+    parts: tuple[str, ...]
+    modified: tuple[int, ...]
+    open: Callable[[], IO[bytes]] | None  # None for a link, which could point at the solutions
+
+    @property
+    def path(self) -> str:
+        return "/".join(self.parts)
+
+    def read(self) -> bytes:
+        if self.open is None:
+            raise UnreadableError("a link or special file, which is not followed")
+        try:
+            with self.open() as stream:
+                content = stream.read(MAX_NOTEBOOK_MB * 10**6 + 1)
+        except Exception as error:  # each of a zip's codecs has errors of its own
+            raise UnreadableError("unreadable file: damaged, locked or encrypted") from error
+        if len(content) > MAX_NOTEBOOK_MB * 10**6:
+            raise UnreadableError(f"too large: over {MAX_NOTEBOOK_MB} MB")
+        return content
+
+
+@contextmanager
+def open_download(path: Path) -> Iterator[list[File]]:
+    if path.is_dir():
+        yield _without_litter(list(_walk(path, ())))
+        return
+    if not path.exists():
+        raise CommandError(f"{path} does not exist.")
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise CommandError(f"{path} is neither a folder nor a whole zip. Download it again.") from error
+    with archive:
+        yield _without_litter(_members(archive, path.name))
+
+
+def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[File]:
+    for path in sorted(folder.iterdir()):
+        parts, status = (*above, printable(path.name)), path.lstat()
+        modified = datetime.fromtimestamp(status.st_mtime).timetuple()[:6]
+        if stat.S_ISDIR(status.st_mode) and os.access(path, os.R_OK | os.X_OK):
+            yield from _walk(path, parts)
+        else:
+            yield File(parts, modified, partial(path.open, "rb") if stat.S_ISREG(status.st_mode) else None)
+
+
+def _members(archive: zipfile.ZipFile, title: str) -> list[File]:
+    members = archive.infolist()
+    if len(members) > MAX_ZIP_FILES:
+        raise CommandError(f"{title} is refused: it holds over {MAX_ZIP_FILES:,} files.")
+    if sum(member.file_size for member in members) > MAX_ZIP_MB * 10**6:
+        raise CommandError(f"{title} is refused: it would unpack to over {MAX_ZIP_MB:,} MB.")
+    files = []
+    for member in members:
+        name = member.filename.replace("\\", "/")
+        if not member.flag_bits & 0x800:  # macOS writes UTF-8 names without saying so
+            with suppress(UnicodeError):
+                name = name.encode("cp437").decode()
+        name = printable(name)
+        if re.match(r"/.|[A-Za-z]:/", name) or ".." in name.split("/"):
+            raise CommandError(f'{title} is refused: the path "{name}" climbs out of it.')
+        parts = tuple(part for part in name.split("/") if part not in ("", "."))
+        if parts and not name.endswith("/"):
+            is_link = stat.S_ISLNK(member.external_attr >> 16)
+            files.append(File(parts, member.date_time, None if is_link else partial(archive.open, member)))
+    return files
+
+
+def _without_litter(files: list[File]) -> list[File]:
+    """Leave out what operating systems and tools scatter. None of it is anybody's work."""
+    litter = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__", ".git"}
+    return [file for file in files if not litter & set(file.parts) and not file.parts[-1].startswith("._")]
