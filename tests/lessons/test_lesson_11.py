@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.lessons.cells import Cells, found
+from tests.lessons.notebooks import attempt
+from tinygrad_edu.course import Lesson
+
+
+@pytest.fixture
+def cells():
+    return Cells("11")
+
+
+def answer(expression):
+    return attempt("11", "trust", f"def trusting_loss(p, y, trust):\n    return {expression}")
+
+
+def test_stored_notebooks_keep_their_keys():
+    assert {"true-numbers", "small-case"} <= set(Lesson("11").questions)
+    assert "trust" in Lesson("11").exercises
+
+
+def test_the_challenge_blames_the_subtraction(cells):
+    cells.variables["model"], _ = cells["train"](cells["loss_of"])
+    cells.run("truth = ")
+    assert found(cells.record("%%pullback --blame")) == [("outer-broadcast", "errors = predictions - y")]
+
+
+def test_the_repaired_training_has_no_finding(cells):
+    with tg.record() as trace:
+        cells["train"](cells["mended_loss_of"], steps=4)
+    assert found(trace) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bug_learns_the_mean_and_the_fix_the_formula(cells, seed):
+    x, y = cells["x"], cells["y"]
+    broken, _ = cells["train"](cells["loss_of"], seed=seed)
+    mended, _ = cells["train"](cells["mended_loss_of"], seed=seed)
+    np.testing.assert_allclose(broken(x).detach().numpy(), y.mean().item(), atol=0.2)
+    np.testing.assert_allclose([*mended.weight[0].tolist(), mended.bias.item()], [9, -2, 10], atol=0.3)
+
+
+def test_the_small_case_is_lowest_at_zero(cells, capsys):
+    cells.run("def three_examples")
+    for w, printed in [(2, "5.33, dw = 2.67"), (1, "3.33, dw = 1.33"), (0, "2.67, dw = 0.00")]:
+        cells["three_examples"](w)
+        assert capsys.readouterr().out.endswith(f"loss = {printed}\n")
+
+
+@pytest.mark.parametrize(
+    ("expression", "complaint"),
+    [
+        ("((p.flatten() - y) ** 2).mean()", "counts the same"),
+        ("(trust * (p - y) ** 2).sum() / trust.sum()", "every target"),
+        ("(trust.reshape(-1, 1) * (p - y) ** 2).sum() / trust.sum()", "every target"),
+        ("(trust * (p.flatten() - y) ** 2).mean()", "divide by the total"),
+        ("trust * (p.flatten() - y) ** 2", "one number"),
+        ("(trust * (p.detach().flatten() - y) ** 2).sum() / trust.sum()", "no gradient"),
+    ],
+)
+def test_a_wrong_answer_is_told_what_is_wrong(expression, complaint):
+    verdict = answer(expression)
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+def test_three_columns_pass_too():
+    assert answer("(trust[:, None] * (p - y[:, None]) ** 2).sum() / trust.sum()").solved

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.lessons.cells import Cells, found
+from tests.lessons.notebooks import altered, attempt, solution
+from tinygrad_edu import nn
+from tinygrad_edu.course import Lesson
+
+KEY = "convolutions"
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return Cells("13")
+
+
+def test_stored_notebooks_keep_their_keys():
+    assert {"before-the-plot", "read-the-plot", "wider"} <= set(Lesson("13").questions)
+    assert KEY in Lesson("13").exercises
+
+
+def test_the_stepper_finds_the_vanishing_gradient(cells):
+    cells.variables["model"] = cells["network"](19)
+    line = "F.cross_entropy(model(images[:64]), labels[:64]).backward()"
+    assert found(cells.record("%%pullback")) == [("vanishing-gradient", line)]
+
+
+def test_the_repaired_training_has_no_finding(cells):
+    model = cells["with_kaiming"](cells["network"](19))
+    with tg.record() as trace:
+        cells["train"](model, steps=3)
+    assert found(trace) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_norms_are_as_the_prose_says(cells, seed):
+    default = cells["cotangent_norms"](cells["network"](19, seed))
+    mended = cells["cotangent_norms"](cells["with_kaiming"](cells["network"](19, seed)))
+    assert default[-1] == pytest.approx(0.1, abs=0.03)
+    assert default[0] / default[-1] < 1e-6
+    assert (default[0] / default[-1]) ** (1 / 18) == pytest.approx(0.41, abs=0.03)
+    assert 0.1 < mended[0] / mended[-1] < 10
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_only_the_mended_deep_network_learns(cells, seed):
+    network, train = cells["network"], cells["train"]
+    assert np.mean(train(network(19, seed))[-50:]) > 2.25
+    assert np.mean(train(cells["with_kaiming"](network(19, seed)))[-50:]) < 1.5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("inputs * height * width", "inputs * 9", "3 by 5 window"),
+        ("inputs * height * width", "inputs * height**2", "3 by 5 window"),
+        ("(1 + negative_slope**2) / 2", "1 / 2", "slope of 0.5"),
+        ("(1 + negative_slope**2) / 2", "(1 + negative_slope) / 2", "slope of 0.5"),
+        ("(1 + negative_slope**2) / 2", "1", "about 0.7"),
+        ("std=", "mean=0.1, std=", "centred on 0"),
+    ],
+)
+def test_a_wrong_answer_is_told_what_is_wrong(old, new, complaint):
+    verdict = altered("13", KEY, old, new)
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+def test_the_librarys_own_function_passes():
+    assert attempt("13", KEY, "def initialise(c, a):\n    nn.init.kaiming_normal_(c.weight, a=a)").solved
+
+
+@pytest.mark.parametrize(("solved", "low", "high"), [(False, 1000, np.inf), (True, 0.2, 5)])
+def test_the_checks_formula_agrees_with_a_real_backward_pass(cells, solved, low, high):
+    cells.run("def initialise")
+    if solved:
+        exec(solution("13", KEY), cells.variables)
+    tg.manual_seed(0)
+    layers = []
+    for _ in range(8):
+        layers += [nn.Conv2d(24, 24, 3, padding=1), nn.LeakyReLU(0.5)]
+        cells["initialise"](layers[-2], 0.5)
+    y, back = tg.pullback(nn.Sequential(*layers), tg.randn(1, 24, 16, 16))
+    dy = tg.randn_like(y)
+    assert low < (back(dy)[0].norm() / dy.norm()).item() < high

@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.lessons.cells import Cells, found
+from tests.lessons.notebooks import altered, attempt
+from tinygrad_edu.course import Lesson
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return Cells("14")
+
+
+def trained(cells, device, thread, seed=0, steps=30):
+    model = cells["new_model"](device, seed=seed)
+    with cells["library"](cells[thread]):
+        return model, cells["train"](model, steps)
+
+
+def row_zero(cells, thread, at_once):
+    memory = np.zeros(4)
+    cells["run_threads"]([cells[thread](*job) for job in [(0, 1), (2, 10), (0, 100)]], memory, at_once)
+    return memory[0]
+
+
+def test_stored_notebooks_keep_their_keys():
+    assert {"rounding", "first-difference", "three-threads"} <= set(Lesson("14").questions)
+    assert {"lookup", "same-bits"} <= set(Lesson("14").exercises)
+
+
+@pytest.mark.parametrize(
+    ("thread", "at_once", "outcomes"),
+    [
+        ("old_thread", 1, {101}),
+        ("old_thread", 2, {101}),
+        ("old_thread", 3, {1, 100}),
+        ("new_thread", 3, {101}),
+    ],
+)
+def test_updates_are_lost_only_when_reads_and_writes_interleave(cells, thread, at_once, outcomes):
+    assert {row_zero(cells, thread, at_once) for _ in range(40)} == outcomes
+
+
+def test_the_small_case_gives_the_posters_numbers(cells, capsys):
+    cells.run("def two_steps")
+    capsys.readouterr()
+    cells["two_steps"]([0, 2, 0])
+    assert capsys.readouterr().out == "cpu: [2.0, 0.0, 1.0, 0.0]\nsim: [1.0, 0.0, 1.0, 0.0]\n"
+
+
+def test_the_devices_agree_on_the_loss_and_differ_tenfold_in_the_gradient(cells):
+    def run(device):
+        model = cells["new_model"](device)
+        with cells["library"](cells["old_thread"]):
+            loss = cells["loss_of"](model, tg.arange(128))
+            loss.backward()
+        return loss.item(), model.weight.grad.norm().item()
+
+    (cpu_loss, cpu_norm), (sim_loss, sim_norm) = run("cpu"), run("sim")
+    assert cpu_loss == sim_loss
+    assert 8 < cpu_norm / sim_norm < 15
+
+
+@pytest.mark.parametrize("thread", ["old_thread", "new_thread"])
+def test_there_is_no_finding_before_or_after_the_fix(cells, thread):
+    with tg.record() as trace:
+        trained(cells, "sim", thread, steps=3)
+    assert found(trace) == []
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_race_spoils_training_and_atomics_restore_it(cells, seed):
+    cpu, cpu_losses = trained(cells, "cpu", "old_thread", seed)
+    assert trained(cells, "sim", "old_thread", seed)[1][-1] > 5 * cpu_losses[-1]
+    assert tg.allclose(trained(cells, "sim", "new_thread", seed)[0].weight.cpu(), cpu.weight, atol=1e-4)
+
+
+def test_the_cuda_cell_says_when_it_did_not_run(cells, capsys, monkeypatch):
+    monkeypatch.setenv("TINYGRAD_EDU_GPU", "sim")
+    cells.run("KERNELS = ")
+    assert "did not run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("d = np.zeros_like(table); d[index] += dy; return d", "right when the rows all differ"),
+        ("d = np.zeros_like(table); d[index] = dy; return d", "right when the rows all differ"),
+        ("d = np.zeros_like(table); np.add.at(d, index, 1); return d", "Each row of `dy`"),
+        ("d = np.zeros(table.shape); np.add.at(d, index, dy); return d", "float64"),
+        ("np.add.at(table, index, dy); return table", "leave the table"),
+        ("return dy", "its value's shape"),
+    ],
+)
+def test_a_wrong_scatter_add_is_told_what_is_wrong(body, complaint):
+    verdict = attempt("14", "lookup", f"def table_cotangent(table, index, dy): {body}")
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"write", row', '"atomic add", row', "may yield only"),
+        ("sum(mine)", "mine[-1]", "sums are wrong"),
+        ('yield "write", row, sum(mine)', 'yield "write", 0, 0; yield "write", 1, 0', "several rows"),
+        ('yield "write", row, sum(mine)', 'while True: yield "read", row', "never finish"),
+        ("owner(row) for", "owner for", "list of threads"),
+    ],
+)
+def test_wrong_threads_are_told_what_is_wrong(old, new, complaint):
+    verdict = altered("14", "same-bits", old, new)
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+def test_an_owner_may_read_and_write_its_row_many_times():
+    many = "for cotangent in mine: yield from old_thread(row, cotangent)"
+    assert altered("14", "same-bits", 'yield "write", row, sum(mine)', many).solved

@@ -1,0 +1,179 @@
+"""Questions and answers for lesson 14. If you are taking the lesson, this file spoils it."""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinygrad_edu.course.content import Choice, Exercise, NotYet, Question
+from tinygrad_edu.course.expect import expect, expect_close
+
+Thread = Generator[Any, Any, None]
+
+QUESTIONS = {
+    "rounding": Question(
+        "We train on the simulated GPU again, in float64, which keeps about 16 digits to float32's 7. If "
+        "rounding is to blame, what will its loss curve do?",
+        [
+            Choice(
+                "Follow the float32 run on the same device",
+                "Errors a billion times smaller would not do just the same harm. If you see this, rounding "
+                "is innocent.",
+            ),
+            Choice(
+                "Move much closer to the CPU's",
+                "The rounding errors become about a billion times smaller. So if the curve stays where it "
+                "was, we need another suspect.",
+                right=True,
+            ),
+            Choice("Get worse", "float64 is slower, but it is never less exact."),
+        ],
+    ),
+    "first-difference": Question(
+        "Where do the two runs first part in their numbers?",
+        [
+            Choice(
+                "In the forward pass",
+                "Go to its last step: the two losses are equal. That is why printing the first loss on "
+                "both devices would have reassured you.",
+            ),
+            Choice(
+                "In the pullback of `sum` or of `pow`",
+                "Select either one. Both sides receive the same cotangent, and return the same.",
+            ),
+            Choice(
+                "In the pullback of `embedding`",
+                "It receives the same cotangent on both devices, and returns one that is about ten times "
+                "smaller on the simulated GPU. Part of the gradient has gone missing.",
+                right=True,
+            ),
+        ],
+    ),
+    "three-threads": Question(
+        "Three of those threads start together, on a memory of zeros. Thread 0 adds 1 to row 0, thread 1 "
+        "adds 10 to row 2, and thread 2 adds 100 to row 0. In each round, every thread makes one request. "
+        "What does row 0 hold at the end?",
+        [
+            Choice("101", "That needs one thread to read what the other wrote. When do the reads happen?"),
+            Choice("Always 100", "Thread 2 is last in the list, but nothing makes it the last to write."),
+            Choice(
+                "1 or 100",
+                "In the first round both read 0. In the second, one writes 0 + 1 and the other 0 + 100.",
+                right=True,
+            ),
+            Choice("0", "Both writes happen. One of them survives."),
+        ],
+    ),
+}
+
+
+def scatter_add(rows: int, index: Any, dy: NDArray[Any]) -> NDArray[Any]:
+    total = np.zeros((rows, dy.shape[1]), dy.dtype)
+    np.add.at(total, index, dy)
+    return total
+
+
+def check_lookup(table_cotangent: Callable[..., Any]) -> None:
+    rng = np.random.default_rng(0)
+    for shape, rows, message in [
+        ((5, 3), [3, 0, 1], "Each row of `dy` belongs to the row of the table that it was read from."),
+        (
+            (6, 2),
+            [4, 1, 4, 4, 0],
+            "It is right when the rows all differ, but not for the index `[4, 1, 4, 4, 0]`. Print your "
+            "result for a `dy` of ones. How much should row 4 get?",
+        ),
+    ]:
+        table = rng.standard_normal(shape, np.float32)
+        index, dy = np.array(rows), rng.standard_normal((len(rows), shape[1]), np.float32)
+        given = table.copy()
+        dtable = table_cotangent(given, index, dy.copy())
+        expect(isinstance(dtable, np.ndarray), "`table_cotangent` should return one NumPy array.")
+        expect(np.array_equal(given, table), "A pullback must leave the table itself as it is.")
+        expect(dtable.shape == shape, f"A cotangent has its value's shape: `{shape}`, not `{dtable.shape}`.")
+        expect_close(dtable, scatter_add(len(table), index, dy), message)
+        expect(dtable.dtype == table.dtype, f"The numbers are right, but {dtable.dtype} for a float32 table.")
+
+
+def run_together(threads: list[Thread], memory: NDArray[Any], rng: np.random.Generator) -> None:
+    """Serve one request at a time, from a thread picked at random. This machine has no atomic add."""
+    replies: dict[int, Any] = dict.fromkeys(range(len(threads)))
+    written: dict[int, int] = {}
+    for _ in range(20_000):
+        if not replies:
+            return
+        number = int(rng.choice(list(replies)))
+        try:
+            request = threads[number].send(replies[number])
+        except StopIteration:
+            del replies[number]
+            continue
+        match request:
+            case "read", row:
+                replies[number] = memory[row].copy()
+            case "write", row, value:
+                expect(written.setdefault(number, row) == row, "One of your threads writes to several rows.")
+                memory[row], replies[number] = value, None
+            case _:
+                raise NotYet('Here a thread may yield only `"read", row` or `"write", row, value`.')
+    raise NotYet("Your threads never finish. Is one waiting for another?")
+
+
+def check_same_bits(make_threads: Callable[..., Any]) -> None:
+    rng = np.random.default_rng(0)
+    for rows, count in [(4, 24), (9, 12)]:
+        index = rng.integers(0, rows, count).tolist()
+        dy = rng.standard_normal((count, 3), np.float32)
+        results = np.zeros((5, rows, 3), np.float32)
+        for memory in results:
+            threads = list(make_threads(list(index), dy.copy()))
+            expect(
+                all(isinstance(thread, Generator) for thread in threads),
+                "Return a list of threads: call each generator function, as in `old_thread(row, dy[i])`.",
+            )
+            run_together(threads, memory, rng)
+        expect(
+            (results == results[0]).all(), "The result depends on the order of the threads: they still race."
+        )
+        expect_close(
+            results[0], scatter_add(rows, index, dy), "The threads do not race, but the sums are wrong."
+        )
+
+
+EXERCISES = {
+    "lookup": Exercise(
+        check=check_lookup,
+        hints=[
+            "Start from zeros. A nudge to one row of the table moves which rows of `y`?",
+            "A plain loop over the index will do. Be wary of anything shorter until you have tested it.",
+        ],
+        solution="""
+            def table_cotangent(table, index, dy):
+                dtable = np.zeros_like(table)
+                for i, row in enumerate(index):
+                    dtable[row] += dy[i]
+                return dtable
+        """,
+        explanation="`np.add.at(dtable, index, dy)` is this loop in one call. The tempting "
+        "`dtable[index] += dy` is not: it reads all the rows, adds, and then writes them all, so a repeated "
+        "row keeps only its last write.",
+        success="Each row gets the sum of the cotangents of all its uses.",
+    ),
+    "same-bits": Exercise(
+        check=check_same_bits,
+        hints=["A race needs two threads with one destination. Divide up the work some other way."],
+        solution="""
+            def make_threads(index, dy):
+                def owner(row):
+                    mine = [dy[i] for i, other in enumerate(index) if other == row]
+                    yield "write", row, sum(mine)
+
+                return [owner(row) for row in set(index)]
+        """,
+        explanation="Give each thread a row of the *result*, and let it collect what belongs there, in a "
+        "fixed order. Threads may share what they read, as long as nobody writes to it. The price is that "
+        "each one searches the whole index; sorting the index first avoids that.",
+        success="Every row has one owner, so the order of the threads no longer matters.",
+    ),
+}
