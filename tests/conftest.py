@@ -1,16 +1,85 @@
-"""Fixtures for every test."""
+"""Fixtures for every test, and the option that chooses the devices. docs/devices.md has the commands."""
+
+import importlib
+from pathlib import Path
 
 import pytest
 
 import tinygrad_edu as tg
 
-DEVICES = ["cpu", "sim"]
+TESTS = Path(__file__).parent
+ON_ANY_DEVICE = ["devices", "rules", "engine", "nn"]  # these folders need no Jupyter
+CHOICES = {None: ["cpu", "sim"], "cuda": ["cuda"], "cupy-on-cpu": ["cuda"]}
 
 
-@pytest.fixture(params=DEVICES, scope="session")
-def device(request):
-    """The name of a device. A test that takes this runs once on each."""
-    return request.param
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cuda", "cupy-on-cpu"],
+        help="run the tests that take a device on cuda: on a real GPU, or through the CuPy wheel on the CPU",
+    )
+    parser.addoption("--lessons", default="02,03,04", help="the lessons to run with --device=cupy-on-cpu")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_gpu: uses a part of CuPy that cannot run on the CPU")
+    if config.getoption("device") == "cupy-on-cpu":
+        importlib.import_module("tests.cupy_on_cpu.harness")
+    if config.getoption("device"):
+        try:
+            tg.device("cuda")
+        except RuntimeError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+def pytest_report_header(config):
+    if config.getoption("device"):
+        return f"cuda: {tg.devices.report()['cuda']}"
+    return None
+
+
+def pytest_ignore_collect(collection_path, config):
+    """This narrows only what is found by searching: a path on the command line is always run."""
+    if collection_path.parent != TESTS:
+        return None
+    option = config.getoption("device")
+    if collection_path.name == "cupy_on_cpu":
+        return option != "cupy-on-cpu" or None
+    return bool(option and collection_path.name not in ON_ANY_DEVICE) or None
+
+
+def pytest_generate_tests(metafunc):
+    """A test takes `device` to run on each device, `gpu` on sim or cuda, and `cuda` on that alone."""
+    chosen = CHOICES[metafunc.config.getoption("device")]
+    for name, devices in ("device", chosen), ("gpu", chosen[-1:]):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, devices, scope="session")
+
+
+def pytest_collection_modifyitems(config, items):
+    option = config.getoption("device")
+
+    def belongs(item):
+        takes = {"device", "gpu", "cuda"}.intersection(getattr(item, "fixturenames", ()))
+        if option is None:
+            return "cuda" not in takes
+        return bool(takes) and not (option == "cupy-on-cpu" and item.get_closest_marker("real_gpu"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    """The module cupy."""
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def scalar_indexing():
+    """For a test that picks single elements on purpose."""
+    with tg.allow_scalar_indexing():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -37,6 +37,7 @@ def test_broadcasting_is_undone(device):
 
 
 @pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.usefixtures("scalar_indexing")
 def test_indexed_and_whole_cotangents_meet(order, device):
     x, other, scalar = leaf([1.0, 2.0, 3.0], device), leaf([0.0, 0.0, 0.0], device), leaf(2.0, device)
     terms = [lambda: x[[0, 0, 2]].sum(), lambda: x[1], lambda: (x + other).sum(), lambda: x[1:].sum()]

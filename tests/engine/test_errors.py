@@ -7,6 +7,7 @@ import tinygrad_edu as tg
 import tinygrad_edu.nn.functional as F
 from tests.helpers import leaf, this_line
 from tinygrad_edu import nn
+from tinygrad_edu.rules import products
 
 
 def widening_div(a, b):
@@ -42,7 +43,7 @@ def test_a_wrong_dtype_is_traced_to_the_pullback_where_it_began(how, device):
     assert message.splitlines() == [
         "the pullback of linear failed: a linear layer cannot mix float64 with float32",
         f"  It comes from line {line + 3} of test_errors.py, in loss: hidden = layer(x)",
-        f"  It received a cotangent that is float64 (4, 2) on {device}.",
+        f"  It received a cotangent that is float64 (4, 2) on {tg.device(device).label}.",
         f"  The float64 began in the pullback of div, at line {line + 5} of test_errors.py, in loss: "
         "return total / 4",
     ]
@@ -64,9 +65,7 @@ def test_a_float64_from_the_forward_pass_is_traced_to_its_line(device):
         return x @ weights.to(x.dtype)
 
     def float32_only(x):
-        return x @ weights.array.astype(x.dtype), lambda dy: (
-            np.matmul(dy, weights.array, dtype="f", casting="no"),
-        )
+        return x @ weights.array.astype(x.dtype), lambda dy: (products.matvec(weights.array, dy)[0],)
 
     x = leaf([1.0, 2.0], device) * tg.ones(2, dtype=tg.float64, device=device)
     line = this_line() - 1

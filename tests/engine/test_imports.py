@@ -10,7 +10,7 @@ import pytest
 import tinygrad_edu as tg
 
 PACKAGE = Path(tg.__file__).parent
-LAYERS = ["assets", "devices", "rules", "engine", "ops", "nn", "optim", "utils", "datasets"]
+LAYERS = ["assets", "devices", "rules", "engine", "ops", "cuda", "nn", "optim", "utils", "datasets"]
 LAYERS += ["widgets", "debug", "course"]
 
 

@@ -165,6 +165,7 @@ def test_it_gets_the_arguments_as_written(device):
     assert seen[3][1] == tg.float32  # before the shortcut that would return x itself
 
 
+@pytest.mark.usefixtures("scalar_indexing")
 def test_lists_keywords_thunks_and_at(device):
     @tg.operation
     def pick(parts, *, scale):

@@ -88,6 +88,7 @@ def test_changing_an_index_after_use_is_caught(device):
         y.backward()
 
 
+@pytest.mark.usefixtures("scalar_indexing")
 def test_a_leaf_is_written_only_under_no_grad(device):
     w = leaf([1.0, 2.0], device)
     for target in w, w[0]:
@@ -100,6 +101,7 @@ def test_a_leaf_is_written_only_under_no_grad(device):
     assert (w.tolist(), w.is_leaf, w.requires_grad) == ([10, 2], True, True)
 
 
+@pytest.mark.usefixtures("scalar_indexing")
 def test_a_view_older_than_a_tracked_write_is_refused(device):
     y = leaf([1.0, 2.0], device) + 0
     first = y[0]
@@ -108,6 +110,7 @@ def test_a_view_older_than_a_tracked_write_is_refused(device):
         first.backward()
 
 
+@pytest.mark.usefixtures("scalar_indexing")
 def test_views_share_memory_and_copies_do_not(device):
     x = tg.zeros(2, 3, device=device)
     for view in x[0], x.T[0], x.reshape(6)[:1], x.unsqueeze(0).squeeze()[0, 0], x.detach()[0]:

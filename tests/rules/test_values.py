@@ -36,6 +36,7 @@ def test_the_worked_example_of_baydin_et_al(device):
         (tg.sqrt, [0.0], [math.inf]),
     ],
 )
+@pytest.mark.usefixtures("scalar_indexing")
 def test_the_slope_taken_at_a_kink(f, x, slopes, device):
     (dx,) = tg.gradient(lambda x: f(x).sum(), tg.tensor(x, device=device))
     assert dx.tolist() == slopes
@@ -52,6 +53,7 @@ def test_the_slope_taken_at_a_kink(f, x, slopes, device):
         (lambda x: F.cross_entropy(x, x.argmax() - 1), 2000, [-1, 1]),
     ],
 )
+@pytest.mark.usefixtures("scalar_indexing")
 def test_large_logits_do_not_overflow(f, value, slopes, device):
     y, back = tg.pullback(f, tg.tensor([-1000.0, 1000.0], device=device))
     assert (y.item(), back()[0].tolist()) == (value, slopes)

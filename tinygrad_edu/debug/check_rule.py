@@ -96,8 +96,8 @@ class CotangentWatcher(QuietObserver):
             if device_of(values) is not node.device:
                 raise RuleError(
                     f"wrong device: the pullback of {self.step.name} gives a cotangent on "
-                    f"{device_of(values)} for {whose}, which is on {node.device}. Build it from dy, "
-                    "or with np.zeros_like."
+                    f"{device_of(values).label} for {whose}, which is on {node.device.label}. "
+                    "Build it from dy, or with np.zeros_like."
                 )
         if values.dtype != node.dtype:
             mend = (

@@ -5,7 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from tinygrad_edu.devices import cuda_probe
 from tinygrad_edu.devices.device import CPU, SIM, Device, register
+from tinygrad_edu.devices.work import uncounted
 
 PIN = "TINYGRAD_EDU_GPU"
 
@@ -17,11 +19,15 @@ class DeviceUnavailableError(RuntimeError):
 @cache
 def _cuda_or_reason() -> Device | str:
     """The device `cuda`, or a sentence on what is missing and how to get it."""
-    try:
-        import cupy  # noqa: F401
-    except ImportError:
-        return "CuPy is not installed"
-    return "no driver was found"
+    with uncounted():
+        if missing := cuda_probe.what_is_missing():
+            return missing
+    import cupy
+
+    from tinygrad_edu.devices import cuda, cuda_watch
+
+    cuda_watch.watch()
+    return register(cupy.ndarray, Device("cuda", cuda, cuda_watch.from_host, cuda_watch.to_host))
 
 
 def cuda_is_available() -> bool:
@@ -42,7 +48,7 @@ def find_device(name: str | Device) -> Device:
     found = _cuda_or_reason()
     if isinstance(found, str):
         raise DeviceUnavailableError(
-            f"cuda is not available: {found}. gpu() gives the simulated GPU, 'sim', where there is no real one"
+            f"cuda is not available: {found}. Without a GPU, use the simulated one, 'sim'"
         )
     return found
 
@@ -61,5 +67,5 @@ def report() -> dict[str, str]:
     return {
         "cpu": f"ready (NumPy {np.__version__})",
         "sim": "ready (a simulated GPU, in NumPy)",
-        "cuda": f"not available: {cuda}" if isinstance(cuda, str) else f"ready ({cuda.kernels.hardware()})",
+        "cuda": f"not available: {cuda}" if isinstance(cuda, str) else f"ready ({cuda_probe.hardware()})",
     }

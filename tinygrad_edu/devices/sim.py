@@ -8,14 +8,14 @@ import numpy as np
 
 from tinygrad_edu.devices import cpu
 from tinygrad_edu.devices.guard import checked_on_host
-from tinygrad_edu.devices.sim_array import SimArray, _call, _index, _operand
+from tinygrad_edu.devices.sim_array import SimArray, call_numpy, numpy_index, numpy_operand
 from tinygrad_edu.devices.work import note_kernel
 
 
 def _simulated(kernel: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(kernel)
     def launch(*args: Any, **options: Any) -> Any:
-        result = _call(kernel.__name__, kernel, args, options)
+        result = call_numpy(kernel.__name__, kernel, args, options)
         written = args[0] if result is None else result[0] if isinstance(result, tuple) else result
         if written.size:
             note_kernel(kernel.__name__)
@@ -35,6 +35,6 @@ adam_step = _simulated(cpu.adam_step)
 
 def scatter_add(buffer: SimArray, index: Any, values: SimArray) -> None:
     parts = checked_on_host(buffer.shape, index)
-    cpu.scatter_add(_operand(buffer), _index(parts), _operand(values))
+    cpu.scatter_add(numpy_operand(buffer), numpy_index(parts), numpy_operand(values))
     if values.size and any(isinstance(part, np.ndarray) for part in parts):
         note_kernel("scatter_add")

@@ -96,13 +96,13 @@ class SimArray(NDArrayOperatorsMixin):
         __tracebackhide__ = True
         if picks_one_element(self.ndim, index) and is_users(sys._getframe(1)):
             scalar_access(LABEL, self.shape, writing=False)
-        return _adopt(self._numbers[_index(index)], [self])
+        return _adopt(self._numbers[numpy_index(index)], [self])
 
     def __setitem__(self, index: Any, values: Any) -> None:
         __tracebackhide__ = True
         if picks_one_element(self.ndim, index) and is_users(sys._getframe(1)):
             scalar_access(LABEL, self.shape, writing=True)
-        self._numbers[_index(index)] = _operand(values)
+        self._numbers[numpy_index(index)] = numpy_operand(values)
 
     # NumPy's functions.
 
@@ -112,20 +112,23 @@ class SimArray(NDArrayOperatorsMixin):
         if name not in sim_limits.UFUNCS and name not in sim_limits.UFUNC_METHODS:
             raise _missing(f"np.{name}")
         if method == "at":
-            return ufunc.at(_operand(inputs[0]), _index(inputs[1]), _operand(inputs[2]))
-        operands = [x._numbers if type(x) is SimArray else _operand(x) for x in inputs]
+            return ufunc.at(numpy_operand(inputs[0]), numpy_index(inputs[1]), numpy_operand(inputs[2]))
+        operands = [x._numbers if type(x) is SimArray else numpy_operand(x) for x in inputs]
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
         if not options:
-            return SimArray(np.asarray(getattr(ufunc, method)(*operands)))
-        return _call(name, lambda **rest: getattr(ufunc, method)(*operands, **rest), (), options)
+            return SimArray(np.asarray(function(*operands)))
+        return call_numpy(name, lambda **rest: function(*operands, **rest), (), options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         __tracebackhide__ = True
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name not in sim_limits.FUNCTIONS or (name == "einsum" and "out" in options):
             raise _missing(f"np.{name}")
+        if name.endswith("_like") and options.get("shape") == () and args[0].ndim:
+            raise _missing(f"np.{name} with shape=(), which CuPy ignores,")
         if name in _PLAIN_RESULTS:
             return function(*_unwrap(args, []), **options)
-        return _call(f"np.{name}", function, args, options)
+        return call_numpy(f"np.{name}", function, args, options)
 
 
 def from_host(array: Any) -> SimArray:
@@ -144,7 +147,7 @@ def _mixed(value: Any) -> TypeError:
     )
 
 
-def _operand(value: Any) -> Any:
+def numpy_operand(value: Any) -> Any:
     if isinstance(value, SimArray):
         return value._numbers
     if not isinstance(value, _NUMBERS):
@@ -152,7 +155,7 @@ def _operand(value: Any) -> Any:
     return value
 
 
-def _index(index: Any) -> tuple[Any, ...]:
+def numpy_index(index: Any) -> tuple[Any, ...]:
     """As in CuPy, an index may come from the host, and one element is a 0-d view rather than a number."""
     parts = tuple(part._numbers if isinstance(part, SimArray) else part for part in parts_of(index))
     return parts if any(part is ... for part in parts) else (*parts, ...)
@@ -187,7 +190,7 @@ def _adopt(result: Any, sources: list[SimArray]) -> Any:
     return SimArray(np.asarray(result))
 
 
-def _call(name: str, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+def call_numpy(name: str, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     if refused := options.keys() & sim_limits.KEYWORDS_REFUSED:
         raise _missing(f"{name} with {refused.pop()}=")
     sources: list[SimArray] = []
@@ -198,7 +201,7 @@ def _call(name: str, function: Callable[..., Any], args: Any, options: dict[str,
 
 def _method(name: str) -> Callable[..., Any]:
     function = getattr(np.ndarray, name)
-    return lambda *args, **options: _call(name, function, args, options)
+    return lambda *args, **options: call_numpy(name, function, args, options)
 
 
 for _name in sim_limits.METHODS:

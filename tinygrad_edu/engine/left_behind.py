@@ -42,8 +42,9 @@ def _origin(behind: list[Tensor], gpu: str) -> str:
     named = [_find(suspect) for suspect in suspects[:8]]
     found = next((one for one in named if one and (one.in_module or one.value.requires_grad)), None)
     if found is None:
-        which = f"The tensor {named[0].path}," if named[0] else "A tensor"
-        return f"{which} of shape {behind[0].shape}{',' * bool(named[0])} is still on {home}; move it with .to()."
+        shape = f"of shape {behind[0].shape}"
+        which = f"The tensor {named[0].path}, {shape}," if named[0] else f"A tensor {shape}"
+        return f"{which} is still on {home}; move it with .to()."
     kind = "parameter" if found.value.requires_grad or _is_parameter(found.value) else "tensor"
     left = f"The {kind} {found.path} was left behind on {home}"
     if found.hidden_in:
@@ -93,7 +94,7 @@ def _starting_points() -> Iterator[list[Found]]:
         frame = frame.f_back
     users = [frame for frame in frames if not frame.f_code.co_filename.startswith(LIBRARY)][:1]
     selves = [
-        frame.f_locals.get("self")
+        _self_of(frame)
         for frame in reversed(frames)
         if frame.f_globals is users[0].f_globals or frame.f_code.co_filename.startswith(LIBRARY)
     ]
@@ -105,6 +106,12 @@ def _starting_points() -> Iterator[list[Found]]:
             yield [Found(value, name) for name, value in frame.f_locals.items() if name[0] != "_"]
     yield [Found(value, name) for name, value in users[0].f_globals.items() if name[0] != "_"]
     yield from ([Found(one, "")] for one in lone_layers)
+
+
+def _self_of(frame: FrameType) -> Any:
+    code = frame.f_code
+    first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+    return first if hasattr(type(first), code.co_name) else None
 
 
 def _is_module(value: Any) -> bool:

@@ -36,7 +36,7 @@ class Pending:
         """The total so far, in memory that may be written to. However many pieces come, it is made once."""
         total = self.totals.get(node)
         if total is None or node not in self.ours or total.dtype != like.dtype:
-            zeros = np.zeros_like(like, shape=node.shape)
+            zeros = np.zeros(node.shape, like.dtype, like=as_array(like))
             total = zeros if total is None else zeros + total
             self.ours.add(node)
         self.totals[node] = as_array(total)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.engine import Tensor, apply, operation, wrap
+from tinygrad_edu.engine import Tensor, apply, operation
 from tinygrad_edu.ops.operands import (
     Operand,
     as_operand,
@@ -14,6 +14,7 @@ from tinygrad_edu.ops.operands import (
     expand_to,
     need_same_dtype,
     need_tensor,
+    number_beside,
     promote,
     reshape_to,
 )
@@ -51,10 +52,10 @@ def div(input: Operand, other: Operand) -> Tensor:
 
 @operation
 def pow(input: Operand, exponent: Operand) -> Tensor:
-    try:
-        return broadcasting(arithmetic.pow, *promote("pow", input, exponent))
-    except ValueError:
-        raise RuntimeError("negative powers of integers are not supported; convert with .float()") from None
+    a, b = promote("pow", input, exponent)
+    if (a if isinstance(a, Tensor) else b).dtype.kind != "f" and np.any(getattr(b, "array", b) < 0):
+        raise RuntimeError("negative powers of integers are not supported; convert with .float()")
+    return broadcasting(arithmetic.pow, a, b)
 
 
 @operation
@@ -99,7 +100,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     mask = _need_mask("where", condition)
     a, b = promote("where", input, other)
     if not isinstance(input, Tensor) and not isinstance(other, Tensor) and not (a.ndim or b.ndim):
-        a, b = (wrap(np.full_like(mask.array, x.array.item(), x.dtype, shape=())) for x in (a, b))
+        a, b = (number_beside(mask, x.array.item(), x.dtype) for x in (a, b))
     return broadcasting(arithmetic.where, mask, a, b)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tinygrad_edu import devices
 from tinygrad_edu.devices import CPU, Array, is_array
 from tinygrad_edu.devices.guard import checked_on_host, picks_one_element, scalar_access
-from tinygrad_edu.engine import Tensor, apply, mode, operation, wrap
+from tinygrad_edu.engine import Tensor, apply, mode, operation
 from tinygrad_edu.engine.forward import require_one_device
 from tinygrad_edu.ops.making import tensor
 from tinygrad_edu.ops.operands import (
@@ -17,9 +17,10 @@ from tinygrad_edu.ops.operands import (
     expand_to,
     need_indices,
     need_tensor,
+    number_beside,
     reshape_to,
 )
-from tinygrad_edu.ops.views import finish_write, overwrite, require_writable, take_view
+from tinygrad_edu.ops.views import finish_write, overwrite, require_writable, shares_memory, take_view
 from tinygrad_edu.rules import converting, shaping
 
 Index = tuple[Any, ...]
@@ -92,14 +93,15 @@ def setitem(target: Tensor, index: Any, value: Any) -> None:
     if x.view_of or (mode.grad_enabled and (x.requires_grad or values.requires_grad)):
         overwrite(x, apply(shaping.assign, x, values, at=at))
     else:
-        x.array[at] = values.array  # nothing to track, so no need to copy all of x
+        # Nothing to track, so no need to copy all of x. But a GPU may overwrite what it has yet to read.
+        x.array[at] = values.array.copy() if shares_memory(values, x) else values.array
         finish_write(x, values)
 
 
 def _fit(value: Tensor | float, x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`value`, ready to be written over a part of `x` that has this shape."""
     if not isinstance(value, Tensor):
-        value = wrap(np.full_like(x.array, value, shape=()))
+        value = number_beside(x, value, x.dtype)
     if value.device is not x.device:
         value = apply(converting.move, value, device=x.device)
     given = value.shape

@@ -60,6 +60,11 @@ def as_operand(name: str, value: Any) -> Tensor | float:
     raise TypeError(f"{name} takes tensors, arrays and numbers, not {type(value).__name__}")
 
 
+def number_beside(x: Tensor, number: float, dtype: DType) -> Tensor:
+    """A 0-d tensor, made on the device of `x`. (CuPy's `full_like` would ignore `shape=()`.)"""
+    return wrap(np.full_like(np.zeros((), dtype, like=x.array), number))
+
+
 def cast(x: Tensor, dtype: DType) -> Tensor:
     return x if x.array.dtype == dtype else apply(converting.cast, x, dtype=dtype)
 

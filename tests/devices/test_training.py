@@ -1,0 +1,135 @@
+"""A few training steps of each forum thread's model, on a GPU and on the CPU."""
+
+from collections import Counter
+
+import pytest
+
+import tinygrad_edu as tg
+import tinygrad_edu.nn.functional as F
+from tests.helpers import assert_close
+from tinygrad_edu import nn
+
+
+class VAE(nn.Module):
+    def __init__(self):
+        down = [layer for n in (1, 32, 32) for layer in (nn.Conv2d(n, 32, 4, 2, 1), nn.ReLU())]
+        up = [layer for n in (32, 32, 1) for layer in (nn.ReLU(), nn.ConvTranspose2d(32, n, 4, 2, 1))]
+        self.encoder = nn.Sequential(*down, nn.Flatten(), nn.Linear(512, 256), nn.ReLU())
+        self.mean, self.log_sigma = nn.Linear(256, 10), nn.Linear(256, 10)
+        unflatten = lambda x: x.reshape(-1, 32, 4, 4)  # noqa: E731
+        self.decoder = nn.Sequential(nn.Linear(10, 256), nn.ReLU(), nn.Linear(256, 512), unflatten, *up)
+
+    def batch(self):
+        return (tg.rand(2, 1, 32, 32),)
+
+    def forward(self, x):
+        hidden = self.encoder(x)
+        mean, log_sigma = self.mean(hidden), self.log_sigma(hidden)
+        logits = self.decoder(mean + tg.randn_like(mean) * log_sigma.exp())
+        kl = 0.5 * ((2 * log_sigma).exp() + mean**2 - 1 - 2 * log_sigma).sum()
+        return (F.binary_cross_entropy_with_logits(logits, x, reduction="sum") + kl) / len(x)
+
+
+class SmallNetwork(nn.Module):
+    def __init__(self):
+        hidden = [layer for n in (2, 16) for layer in (nn.Linear(n, 16), nn.LeakyReLU())]
+        self.layers = nn.Sequential(*hidden, nn.Linear(16, 1))
+
+    def batch(self):
+        return tg.rand(1000, 2), tg.rand(1000, 1)
+
+    def forward(self, x, z):
+        return F.mse_loss(self.layers(x), z * 0.25)
+
+
+def block(inputs, outputs):
+    # No bias: batch norm cancels it, and Adam would blow its gradient, pure rounding error, up to full size.
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
+    )
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        self.down, self.merge, self.head = block(3, 32), block(64, 32), nn.Conv2d(32, 1, 1)
+        self.bottom = nn.Sequential(nn.MaxPool2d(2), block(32, 64), nn.ConvTranspose2d(64, 32, 2, 2))
+
+    def batch(self):
+        return tg.rand(2, 3, 8, 12), tg.rand(2, 1, 8, 12).round()
+
+    def forward(self, x, mask):
+        skip = self.down(x)
+        logits = self.head(self.merge(tg.cat([skip, self.bottom(skip)], 1)))
+        return F.binary_cross_entropy_with_logits(logits, mask)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        self.cell = nn.RNNCell(5, 5)
+
+    def batch(self):
+        return tg.rand(3, 4, 5), tg.randint(5, (4,))
+
+    def forward(self, sequence, labels):
+        hidden = None
+        for x in sequence:
+            hidden = self.cell(x, hidden)
+        return F.cross_entropy(hidden, labels)
+
+
+class OneHot(nn.Module):
+    def __init__(self):
+        self.scale = nn.Parameter(tg.rand(20))
+
+    def batch(self):
+        return (tg.tensor([1, 2]),)
+
+    def forward(self, labels):
+        return (F.one_hot(labels, 10).bool().reshape(1, 1, 20).repeat(1, 1, 1) * self.scale**2).sum()
+
+
+def train(kind, device, dtype=tg.float32, steps=3):
+    """The model, its losses, and the work of the last step."""
+    tg.manual_seed(0)
+    model = kind().to(device, dtype)
+    batch = [x.to(device, dtype if x.dtype.kind == "f" else x.dtype) for x in model.batch()]
+    optimizer, losses = tg.optim.Adam(model.parameters(), 1e-3), []
+    for _ in range(steps):
+        with tg.count_work() as work:
+            optimizer.zero_grad()
+            loss = model(*batch)
+            loss.backward()
+            optimizer.step()
+        losses.append(loss.item())
+    return model, losses, work
+
+
+MODELS = [VAE, SmallNetwork, UNet, Recurrent, OneHot]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_training_in_float32_follows_the_cpu(kind, gpu):
+    losses = train(kind, gpu)[1]
+    assert losses == pytest.approx(train(kind, "cpu")[1], rel=1e-4)
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_training_in_float64_gives_the_cpus_weights(kind, gpu):
+    actual, expected = (train(kind, device, tg.float64)[0].state_dict() for device in (gpu, "cpu"))
+    for name, tensor in actual.items():
+        assert tensor.device is tg.device(gpu)
+        assert_close(tensor, expected[name], rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [VAE, SmallNetwork, UNet])
+def test_a_step_copies_nothing_to_the_host(kind, gpu):
+    model, _, work = train(kind, gpu, steps=2)
+    assert (work.to_host, work.scalar_reads, work.scalar_writes) == (0, 0, 0)
+    assert work.to_device == (kind is VAE)  # its noise is drawn on the host
+    assert Counter(work.kernels)["adam_step"] == len(list(model.parameters()))
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_sim_counts_the_work_that_cuda_does(kind, cuda):
+    assert train(kind, "sim", steps=1)[2] == train(kind, "cuda", steps=1)[2]
