@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
 OLDEST_PYTHON = (3, 11)
-TARGETS = {"lab": ".", "dev": ".[dev]"}
+TARGETS = {"lab": ".", "dev": ".[dev]", "cuda-on-cpu": ".[dev,cuda-on-cpu]"}
 
 
 def succeeds(*command: str) -> bool:
@@ -67,5 +67,5 @@ def main(purpose: str) -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) != 2 or sys.argv[1] not in TARGETS:
-        sys.exit("usage: make_venv.py lab|dev")
+        sys.exit(f"usage: make_venv.py {'|'.join(TARGETS)}")
     main(sys.argv[1])
