@@ -30,7 +30,7 @@ class Borrower(QuietObserver):
 
     def __init__(self, own: Point) -> None:
         self.own = own
-        self.made: set[Tensor] = set()
+        self.results: set[Tensor] = set()
 
     def borrow(self, value: Any) -> None:
         """Set each tensor's own array aside, and leave it a copy that may be written to."""
@@ -49,10 +49,10 @@ class Borrower(QuietObserver):
 
     def cut(self, how: str, sources: Sequence[Tensor], result: Tensor | None) -> None:
         for tensor in sources:
-            if tensor not in self.made:
+            if tensor not in self.results:
                 self.borrow(tensor)
         if result is not None:
-            self.made.add(result)
+            self.results.add(result)
 
 
 class Trial:
