@@ -1,0 +1,148 @@
+"""Questions and answers for lesson 02. If you are taking the lesson, this file spoils it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tinygrad_edu as tg
+from tinygrad_edu.course.content import Choice, Exercise, Question
+from tinygrad_edu.course.expect import Rule, expect, expect_rule
+from tinygrad_edu.devices import is_array, move
+
+QUESTIONS = {
+    "two-sums": Question(
+        "`x` holds 1,000 numbers on a GPU. You can add them up with `x.sum()`, or with a Python loop over "
+        "`x[i]`. How do the two compare?",
+        [
+            Choice(
+                "About the same: it is 1,000 additions either way",
+                "The additions cost next to nothing. Count the orders that the host has to send.",
+            ),
+            Choice(
+                "The loop gives the same answer, far more slowly",
+                "`x.sum()` is one order. The loop sends at least one for each element, and each keeps "
+                "nearly all of the GPU idle.",
+                right=True,
+            ),
+            Choice(
+                "The loop gives a wrong answer",
+                "Its answer is right, which is what makes it easy to miss. Think about the time.",
+            ),
+        ],
+    ),
+    "other-spellings": Question(
+        "`times(a, b)` just returns `a * b`. Can its gradient work, where that of `a * b` fails?",
+        [
+            Choice(
+                "No: equal functions have equal gradients",
+                "On paper they do. But an engine runs a pullback, and two pullbacks can reach the same "
+                "numbers by different roads.",
+            ),
+            Choice(
+                "Yes, if the library uses another rule for it",
+                "A rule belongs to the function that was *called*, not to the mathematics. Give the same "
+                "arithmetic another name, and other code may run backward.",
+                right=True,
+            ),
+            Choice(
+                "Yes, because what is inside your own function is not differentiated",
+                "It is, or no gradient would ever get through a loss function.",
+            ),
+        ],
+    ),
+    "four-frames": Question(
+        "Frames 2 to 4 all lie inside one row, the pullback of `z * k`. What was frame 3 working out?",
+        [
+            Choice(
+                "The gradient of the network's weights",
+                "Those come from the pullbacks of the layers, on the other rail.",
+            ),
+            Choice(
+                "The cotangent of `z`", "That is `dy * k`, one number for each point. A `dot` gives just one."
+            ),
+            Choice(
+                "The cotangent of `k`, which nobody asked for",
+                "`k` multiplies every element of `z`, so its cotangent is a sum of products: `dot(dy, z)`. "
+                "But `k` is a constant. The run failed on a result that it would have thrown away.",
+                right=True,
+            ),
+        ],
+    ),
+    "small-case": Question(
+        "Which of these gets rid of the error, but still runs the loop?",
+        [
+            Choice("Making `k` float32", "Then `dy` is float32, like `z`, and the fast `dot` runs."),
+            Choice("Making `z` float64", "Then `z` matches `dy`, and the fast `dot` runs, in float64."),
+            Choice(
+                "Running on the CPU",
+                "The dtypes still differ, so the fallback runs. But the guard watches only GPU arrays. "
+                "That is how such a loop gets through a library's tests.",
+                right=True,
+            ),
+        ],
+    ),
+}
+
+
+def leaky_rule(x: NDArray[Any], slope: NDArray[Any]) -> tuple[NDArray[Any], Rule]:
+    def leaky_pullback(dy: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        return np.where(x > 0, dy, slope * dy), (dy * np.minimum(x, 0)).sum().reshape(1)
+
+    return np.where(x > 0, x, slope * x), leaky_pullback
+
+
+def check_leaky_rule(rule: Rule) -> None:
+    x = np.random.default_rng(1).standard_normal((3, 4)).astype(np.float32)
+    slope = np.array([0.3], np.float32)
+    expect_rule("leaky_rule", rule, leaky_rule, x, slope)
+
+    x, slope, dy = (move(array, tg.gpu()) for array in (x, slope, np.ones_like(x)))
+    with tg.allow_scalar_indexing(), tg.count_work() as work:
+        _, pullback = rule(x, slope)
+        cotangents = pullback(dy)
+        for cotangent in cotangents:
+            if callable(cotangent):
+                cotangent()
+    expect(
+        work.scalar_reads == 0,
+        f"The numbers are right, but on the GPU it makes {work.scalar_reads} scalar reads for an array of "
+        f"{x.size} numbers.",
+    )
+    expect(work.transfers == 0, "It copies numbers between the GPU and the host. Keep them on the GPU.")
+    expect(
+        not is_array(cotangents[1]),
+        "It runs on the GPU now. But it works out `dslope` whether or not anyone wants it.",
+    )
+    dy[...] = 0  # work that has really been put off will see this
+    expect(
+        not cotangents[1]().any(),
+        "`dslope` is a thunk, but its work is done before the thunk is called.",
+    )
+
+
+EXERCISES = {
+    "colleagues-rule": Exercise(
+        check=check_leaky_rule,
+        hints=[
+            "The error names the line where the pullback stopped. Which function there is not NumPy's?",
+            "Python's own `sum` is a loop over the elements. An array has a `.sum()` of its own.",
+            "To put off work, return a function that does it: `lambda: ...`. The work has to be inside the "
+            "function, not done beforehand.",
+        ],
+        solution='''
+            def leaky_rule(x, slope):
+                def leaky_pullback(dy):
+                    """dx = dy where x > 0, else slope * dy; dslope = sum(dy * min(x, 0))"""
+                    return (
+                        lambda: np.where(x > 0, dy, slope * dy),
+                        lambda: (dy * np.minimum(x, 0)).sum().reshape(1),
+                    )
+
+                return np.where(x > 0, x, slope * x), leaky_pullback
+        ''',
+        explanation="Python's `sum`, `max` and `min` all loop over what they are given. The thunk alone "
+        "would have cured this program, whose slope is fixed, and left the loop for whoever first trains it.",
+        success="It makes no scalar reads, and offers `dslope` as a thunk.",
+    ),
+}
