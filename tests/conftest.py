@@ -9,7 +9,6 @@ import tinygrad_edu as tg
 
 TESTS = Path(__file__).parent
 ON_ANY_DEVICE = ["devices", "rules", "engine", "nn"]  # these folders need no Jupyter
-CHOICES = {None: ["cpu", "sim"], "cuda": ["cuda"], "cupy-on-cpu": ["cuda"]}
 
 
 def pytest_addoption(parser):
@@ -48,30 +47,36 @@ def pytest_ignore_collect(collection_path, config):
     return bool(option and collection_path.name not in ON_ANY_DEVICE) or None
 
 
-def pytest_generate_tests(metafunc):
-    """A test takes `device` to run on each device, `gpu` on sim or cuda, and `cuda` on that alone."""
-    chosen = CHOICES[metafunc.config.getoption("device")]
-    for name, devices in ("device", chosen), ("gpu", chosen[-1:]):
-        if name in metafunc.fixturenames:
-            metafunc.parametrize(name, devices, scope="session")
-
-
 def pytest_collection_modifyitems(config, items):
+    """With --device, keep the tests that use cuda. Without it, keep the others."""
     option = config.getoption("device")
 
     def belongs(item):
-        takes = {"device", "gpu", "cuda"}.intersection(getattr(item, "fixturenames", ()))
-        if option is None:
-            return "cuda" not in takes
-        return bool(takes) and not (option == "cupy-on-cpu" and item.get_closest_marker("real_gpu"))
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        on_cuda = "cuda" in (given.get("device"), given.get("gpu"), *getattr(item, "fixturenames", ()))
+        if option == "cupy-on-cpu" and item.get_closest_marker("real_gpu"):
+            return False
+        return on_cuda == bool(option)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
 
 
+@pytest.fixture(params=["cpu", "sim", "cuda"], scope="session")
+def device(request):
+    """The name of a device. A test that takes this runs once on each."""
+    return request.param
+
+
+@pytest.fixture(params=["sim", "cuda"], scope="session")
+def gpu(request):
+    """As `device`, without the CPU."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def cuda():
-    """The module cupy."""
+    """The module cupy, for a test that runs on cuda alone."""
     return importlib.import_module("cupy")
 
 

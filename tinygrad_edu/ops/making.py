@@ -106,7 +106,7 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     value = as_operand("full", fill_value)
-    number = value.array if isinstance(value, Tensor) else value
+    number = devices.move(value.array, CPU) if isinstance(value, Tensor) else value
     return _leaf(
         np.full(_shape((size,)), number),
         result_dtype([value]) if dtype is None else dtype,
