@@ -29,7 +29,7 @@ def complaint(f, *args):
 
 def one_element_off(dy, x):
     dx = 2 * dy * x
-    dx[2, 1] *= 1.5
+    dx[2:3, 1] *= 1.5
     return (dx,)
 
 
