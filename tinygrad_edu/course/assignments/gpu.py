@@ -24,7 +24,8 @@ INTRODUCTION = """
     faster than your CPU, so we count and do not time.
 
     - A **transfer** is a copy to or from the GPU, and each part has a budget of them. Making a new tensor
-      there, as `tg.zeros(3, device=x.device)` does, can cost one.
+      there, as `tg.zeros(3, device=x.device)` does, can cost one. So can indexing by a tensor or a mask,
+      `gather` and `one_hot`, because they bring the indices back to check them.
     - A **scalar read** takes one element of a GPU tensor by its index. None is allowed.
 
     The marking repeats each check with other numbers and other sizes.
@@ -63,8 +64,8 @@ def write(paper: Paper) -> None:
         ["why so small a copy is slow", "what frees the graphs, and why"],
         """
         The CPU queues work for the GPU and runs ahead. To hand over a number, the GPU must first finish all
-        that is queued, and it then stands idle until the CPU has queued more. That wait is paid for each copy,
-        whatever its size. A loss refers to the step that made it, and through that to the whole graph;
+        that is queued, and it then stands idle until the CPU has queued more. That wait is paid for each
+        copy, whatever its size. A loss refers to the step that made it, and through that to the whole graph;
         `detach()` gives the same number with no such reference, and leaves it on the GPU.
         """,
     )
@@ -117,9 +118,9 @@ def _model(paper: Paper, fill: Fill) -> None:
         """
         ## 1. The model (5 marks)
 
-        `CpuModel().to("sim")` fails as soon as it is called, and for more than one reason. Copy it as `Model`,
-        and mend it so that `.to(device)` is all that it needs. Make the same layers in the same order, so that
-        one random seed gives both models the same weights.
+        `CpuModel().to("sim")` fails when it is called, and for more than one reason. Copy it as `Model`,
+        and mend it so that `.to(device)` is all that it needs. Make the same layers in the same order, so
+        that one random seed gives both models the same weights.
 
         **Budget:** one transfer to the GPU and none back, for the forward and backward passes together.
         """

@@ -11,7 +11,7 @@ INTRODUCTION = """
     Five training programs run without an error, and none of them learns as it should. In each, **one line**
     is at fault. The description above each program, and the code that makes its data, can be trusted.
 
-    **You need** the lessons up to 13, and the stepper.<br>
+    **You need** lessons 00, 01 and 07 to 13.<br>
     **It takes** about two and a half hours.<br>
     **Marks:** 6 for each program, 30 in all.
 
@@ -19,8 +19,8 @@ INTRODUCTION = """
        even if you have since added or removed lines.
     2. **Mend it** (3 marks), in the program's own cell. Any mend will do that makes the program do what is
        described. Keep the sizes, the optimizer's settings and the number of steps: the check starts from
-       weights of its own, and compares your losses with a healthy run's. The marking does the same on new data.
-    3. **Explain it** (2 marks), in two to four sentences.
+       weights of its own, and compares your losses with a healthy run's. The marking does the same on new
+    data. 3. **Explain it** (2 marks), in two to four sentences.
 
     Begin each by running its last check, which shows the symptom. Then record a few steps in a new cell:
 
@@ -30,9 +30,9 @@ INTRODUCTION = """
     trace
     ```
 
-    The stepper's findings point to some of these faults, and miss others: a program can be perfectly
-    differentiable and still compute the wrong thing. Then it is up to you to work out what each value should
-    be, and to look.
+    The stepper's findings report some of these faults, though the line that they show is not always the one
+    to blame. They miss others: a program can be perfectly differentiable and still compute the wrong thing.
+    Then it is up to you to work out what each value should be, and to look.
 
     Start by running the two cells below. The second is folded, and holds the checks.
 """

@@ -60,9 +60,12 @@ class Paper:
         lines = [tidy(visible), "### BEGIN HIDDEN TESTS"]
         if checker:
             lines += [
-                "with suppress(AssertionError):",
+                "try:",
                 f"    {checker}(None)",
                 '    raise RuntimeError("The checks have been replaced.")',
+                "except AssertionError:",
+                "    pass",
+                "",
             ]
         lines += [tidy(hidden), "### END HIDDEN TESTS"]
         self._add(new_code_cell("\n".join(lines)), name, grade=True, locked=True, points=points)

@@ -72,7 +72,7 @@ def draw(program: Program, fault: Fault, number: int, random: Random) -> Mystery
     healthy = Template(tidy(LOOP)).safe_substitute(parts)
     data = (
         f"def data_$number(seed=0):\n    random = np.random.RandomState(seed)\n{body(program.data)}\n"
-        f"    return tg.tensor(x).float(), tg.tensor(y).{'long' if 'class' in program.description else 'float'}()"
+        f"    return tg.tensor(x).float(), tg.tensor(y).{'long' if program.classifies else 'float'}()"
     )
     texts = tidy(program.description), data, healthy, healthy.replace(fault.right, fault.wrong)
     return Mystery(number, *(Template(text).substitute(choices) for text in texts))
@@ -97,5 +97,10 @@ def learns(run: Run) -> bool:
 
 
 def differs_plainly(faulty: Run, healthy: Run) -> bool:
-    """Whether the last loss is out by a factor of three, or is NaN."""
+    """Whether the last loss is out by a factor of three, or is NaN.
+
+    The check's advice turns on the first loss, so that must be either the same or clearly different.
+    """
+    if 1e-5 < abs(faulty.losses[0] / healthy.losses[0] - 1) < 0.005:
+        return False
     return not healthy.losses[-1] / 3 < faulty.losses[-1] < healthy.losses[-1] * 3

@@ -1,4 +1,4 @@
-"""The pool of CPU code for the assignment on the GPU, each piece with its port. $names are drawn by the seed."""
+"""The pool of CPU code for the assignment on the GPU, with its ports. $names are drawn by the seed."""
 
 from typing import NamedTuple
 

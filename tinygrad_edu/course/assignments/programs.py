@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Fault(NamedTuple):
-    """A change to one line. It must contradict the program's description, so that only that line is to blame."""
+    """A change to one line. It contradicts the description, so that only this line is to blame."""
 
     name: str
     right: str
@@ -22,6 +22,7 @@ class Program(NamedTuple):
     loss: str  # the lines of a training step that lead to `loss`
     rate: float
     faults: list[Fault]
+    classifies: bool = False  # whether y holds whole numbers
 
 
 LOOP = """
@@ -51,8 +52,8 @@ NEVER_CLEARED = Fault(
     "optimizer.zero_grad()",
     "optimizer.zero_grad",
     "stale-gradient",
-    "`zero_grad` is named but never called. `backward` adds to `.grad`, so each update uses the sum of all the "
-    "gradients so far. The weights overshoot by more on every swing, and the loss blows up.",
+    "`zero_grad` is named but never called. `backward` adds to `.grad`, so each update uses the sum of all "
+    "the gradients so far. The weights overshoot by more on every swing, and the loss blows up.",
 )
 
 HEAD_ONLY = Fault(
@@ -71,8 +72,8 @@ def cut(right: str, wrong: str, what: str) -> Fault:
         right,
         wrong,
         "graph-cut",
-        f"The line keeps the numbers of {what} but drops their history. The forward pass is unchanged, but no "
-        "cotangent gets back past this point, so the layers before it never learn and the loss stalls.",
+        f"The line keeps the numbers of {what} but drops their history. The forward pass is unchanged, but "
+        "no cotangent gets back past this point, so the layers before it never learn and the loss stalls.",
     )
 
 
@@ -82,8 +83,8 @@ def reshaped(right: str, wrong: str, effect: str) -> Fault:
         right,
         wrong,
         None,
-        "A reshape keeps the numbers in their order and only cuts them up differently, where a transpose moves "
-        f"them. The shape is right, so nothing fails, but {effect}.",
+        "A reshape keeps the numbers in their order and only cuts them up differently, where a transpose "
+        f"moves them. The shape is right, so nothing fails, but {effect}.",
     )
 
 
@@ -93,8 +94,8 @@ def batch_softmax(right: str, wrong: str, effect: str) -> Fault:
         right,
         wrong,
         None,
-        "The softmax runs over the batch axis, so examples compete with one another. The shape is the same, so "
-        f"nothing fails, but {effect}.",
+        "The softmax runs over the batch axis, so examples compete with one another. The shape is the same, "
+        f"so nothing fails, but {effect}.",
     )
 
 
@@ -104,8 +105,8 @@ def softmax_twice(right: str) -> Fault:
         right,
         f"{right}.softmax(dim=1)",
         "double-softmax",
-        "`cross_entropy` applies a softmax itself, and here it is given probabilities. As scores, these differ "
-        "by 1 at most, so the loss has a floor well above zero, and the gradients are small.",
+        "`cross_entropy` applies a softmax itself, and here it is given probabilities. As scores, these "
+        "differ by 1 at most, so the loss has a floor well above zero, and the gradients are small.",
     )
 
 
@@ -115,6 +116,7 @@ def outer_loss(right: str, wrong: str) -> Fault:
         right,
         wrong,
         "outer-broadcast",
-        "A column of predictions meets a flat row of targets, and they broadcast to a square. Every prediction "
-        "is compared with every target, so the best that the model can do is to predict their mean.",
+        "A column of predictions meets a flat row of targets, and they broadcast to a square. Every "
+        "prediction is compared with every target, so the best that the model can do is to predict their "
+        "mean.",
     )

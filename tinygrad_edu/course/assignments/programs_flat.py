@@ -44,24 +44,24 @@ CURVE = Program(
             "nn.ModuleList([nn.Linear($d, $h), nn.Linear($h, $h)])",
             "[nn.Linear($d, $h), nn.Linear($h, $h)]",
             "unregistered-parameter",
-            "A plain list does not register its layers. They run and get gradients, but `parameters()` leaves "
-            "them out, so the optimizer never moves them and only the head learns.",
+            "A plain list does not register its layers. They run and get gradients, but `parameters()` "
+            "leaves them out, so the optimizer never moves them and only the head learns.",
         ),
         Fault(
             "result-dropped",
             "x = x.relu()",
             "x.relu()",
             None,
-            "`relu` returns a new tensor, and this line throws it away. Linear layers in a row make one linear "
-            "function, which cannot fit a curve, so the loss stalls.",
+            "`relu` returns a new tensor, and this line throws it away. Linear layers in a row make one "
+            "linear function, which cannot fit a curve, so the loss stalls.",
         ),
         Fault(
             "square-of-mean",
             "(errors**2).mean()",
             "errors.mean() ** 2",
             None,
-            "This is the square of the mean error. Errors of opposite sign cancel, so the loss reaches zero as "
-            "soon as the average prediction is right, and then nothing more is learnt.",
+            "This is the square of the mean error. Errors of opposite sign cancel, so the loss reaches zero "
+            "as soon as the average prediction is right, and then nothing more is learnt.",
         ),
         outer_loss("model(x).squeeze(1)", "model(x)"),
         cut("self.head(x)", "self.head(x.data)", "the hidden features"),
@@ -73,8 +73,9 @@ SENSORS = Program(
     "Sorting sensor readings",
     """
     Each example is $d readings on very different scales, and belongs to one of $k classes. The model
-    standardises each feature over the batch, applies $h tanh units, and returns each example's log-probability
-    for each class. Each step takes the next 32 examples, and the loss is their mean negative log-likelihood.
+    standardises each feature over the batch, applies $h tanh units, and returns each example's
+    log-probability for each class. Each step takes the next 32 examples, and the loss is their mean negative
+    log-likelihood.
     """,
     """
     y = random.randint($k, size=128)
@@ -117,10 +118,11 @@ SENSORS = Program(
             "y[start : start + 32]",
             "y[:32]",
             None,
-            "The inputs move on through the data, but the labels are always the first batch's. Three batches in "
-            "four have labels that are unrelated to their inputs, so there is no rule to learn.",
+            "The inputs move on through the data, but the labels are always the first batch's. Three batches "
+            "in four have labels that are unrelated to their inputs, so there is no rule to learn.",
         ),
     ],
+    classifies=True,
 )
 
 AUTOENCODER = Program(
@@ -128,7 +130,8 @@ AUTOENCODER = Program(
     """
     Each example has $h features that really vary in only $k directions, and is its own target. One matrix
     encodes it as $k numbers, and the transpose of the same matrix decodes them. The loss is the sum of two
-    terms: the mean squared error, and 0.01 times the mean square of the weights. Both must pull on the weights.
+    terms: the mean squared error, and 0.01 times the mean square of the weights. Both must pull on the
+    weights.
     """,
     """
     x = y = random.normal(size=($n, $k)) @ random.normal(0, 0.6, size=($k, $h))
@@ -159,8 +162,8 @@ AUTOENCODER = Program(
             "tg.stack([error, penalty])",
             "tg.tensor([error, penalty], requires_grad=True)",
             "graph-cut",
-            "`tg.tensor` copies the two numbers into a new leaf with no history. The sweep ends at that leaf, so "
-            "no weight gets a gradient and the loss never changes.",
+            "`tg.tensor` copies the two numbers into a new leaf with no history. The sweep ends at that "
+            "leaf, so no weight gets a gradient and the loss never changes.",
         ),
         NEVER_CLEARED,
     ],
@@ -169,9 +172,9 @@ AUTOENCODER = Program(
 SOFT_LIMIT = Program(
     "A home-made activation",
     """
-    Each example has $d features, and its class, 0 or 1, says whether the first two have the same sign. The model
-    has $h hidden units, and returns a raw score for each class. Its activation is 0 below 0, then `h` up to 1,
-    and then `2 * sqrt(h) - 1`. The loss is the cross-entropy.
+    Each example has $d features, and its class, 0 or 1, says whether the first two have the same sign. The
+    model has $h hidden units, and returns a raw score for each class. Its activation is 0 below 0, then `h`
+    up to 1, and then `2 * sqrt(h) - 1`. The loss is the cross-entropy.
     """,
     """
     x = random.normal(size=($n, $d))
@@ -200,12 +203,14 @@ SOFT_LIMIT = Program(
             "h.sqrt()",
             "non-finite",
             "The square root of a negative `h` is NaN. `where` hides it in the forward pass, and sends that "
-            "branch a cotangent of zero; but zero divided by NaN is NaN, and the first update ruins the weights.",
+            "branch a cotangent of zero; but zero divided by NaN is NaN, and the first update ruins the "
+            "weights.",
         ),
         softmax_twice("self.head(h)"),
         cut("self.hidden(x)", "self.hidden(x).detach()", "the hidden layer"),
         HEAD_ONLY,
     ],
+    classifies=True,
 )
 
 PROGRAMS = [CURVE, SENSORS, AUTOENCODER, SOFT_LIMIT]

@@ -17,8 +17,8 @@ ATTENTION = Program(
     """
     Each example is a list of $t items with $d features each. One item is marked by a high first feature, and
     the target is its second feature. The model scores every item, turns an example's scores into shares that
-    sum to 1, and adds up its items in those shares. A linear head returns a column of predictions. The loss is
-    the mean squared difference between each prediction and its own target.
+    sum to 1, and adds up its items in those shares. A linear head returns a column of predictions. The loss
+    is the mean squared difference between each prediction and its own target.
     """,
     """
     x = random.normal(size=($n, $t, $d))
@@ -53,8 +53,9 @@ ATTENTION = Program(
             "softmax(dim=1)",
             "softmax(dim=-1)",
             "dead-gradient",
-            "The last axis of `scores` has length 1, and the softmax of a single number is always 1. Every item "
-            "counts in full whatever its score, so the scoring layer's gradient is zero and it never learns.",
+            "The last axis of `scores` has length 1, and the softmax of a single number is always 1. Every "
+            "item counts in full whatever its score, so the scoring layer's gradient is zero and it never "
+            "learns.",
         ),
         cut("(shares * x)", "(shares.detach() * x)", "the shares"),
         outer_loss("model(x).flatten()", "model(x)"),
@@ -96,15 +97,16 @@ PICTURES = Program(
         softmax_twice("self.head(h)"),
         HEAD_ONLY,
     ],
+    classifies=True,
 )
 
 MEMORY = Program(
     "Keeping a running total",
     """
     Each example is a sequence of 4 readings with $d features each, stored as (time, feature). The target is
-    half the total of the first feature over time. A recurrent cell with $h units reads them in order, carrying
-    its state from each to the next. A linear head turns the last state into a column of predictions. The loss
-    is the mean squared difference between each prediction and its own target.
+    half the total of the first feature over time. A recurrent cell with $h units reads them in order,
+    carrying its state from each to the next. A linear head turns the last state into a column of predictions.
+    The loss is the mean squared difference between each prediction and its own target.
     """,
     """
     x = random.normal(size=($n, 4, $d))
@@ -130,7 +132,7 @@ MEMORY = Program(
         reshaped(
             "x.transpose(0, 1)",
             "x.reshape(4, len(x), $d)",
-            "each sequence is now stitched together from other examples' readings, and says nothing of its target",
+            "each sequence is now stitched together from other examples' readings",
         ),
         Fault(
             "state-forgotten",

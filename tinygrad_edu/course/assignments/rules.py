@@ -11,7 +11,7 @@ INTRODUCTION = """
 
     An engine is only as right as its rules. Here are six functions, and you write the rule for each.
 
-    **You need** lessons 00 and 01.<br>
+    **You need** lessons 00, 01 and 14.<br>
     **It takes** about 90 minutes.<br>
     **Marks:** 3 for each rule and 2 for a written answer, 20 in all.
 

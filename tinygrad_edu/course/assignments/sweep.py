@@ -12,7 +12,7 @@ INTRODUCTION = """
     order and adds up what they return. It takes some thirty lines, and most first attempts hide a bug that
     only a larger graph will show. You will write one, and then meet the larger graphs.
 
-    **You need** lesson 00, and Python's lists, sets and dicts.<br>
+    **You need** lessons 00, 02 and 06.<br>
     **It takes** about two hours.<br>
     **Marks:** 18 for code and 2 for a written answer, 20 in all.
 

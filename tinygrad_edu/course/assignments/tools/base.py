@@ -1,8 +1,9 @@
 """What every assignment's checks are made of."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 
@@ -38,17 +39,18 @@ def unaided() -> Iterator[None]:
     libraries, used = {"tinygrad_edu", "torch", "jax", "autograd", "tensorflow"}, []
 
     def watch(frame: Any, event: str, _: Any) -> None:
-        if event == "call":
-            with suppress(KeyError):
-                module = frame.f_globals["__name__"]
-                if module.partition(".")[0] in libraries:
-                    used.append(module)
+        if event == "call" and frame.f_globals is not globals():
+            module = str(frame.f_globals.get("__name__"))
+            if module.partition(".")[0] in libraries:
+                used.append(module)
 
     before = sys.getprofile()
+    gc.disable()  # or clearing up after an earlier cell could run a library's code
     sys.setprofile(watch)
     try:
         yield
     finally:
         sys.setprofile(before)
+        gc.enable()
     if used:
         raise NotYet(f"Your code calls `{used[0]}`. Here you are the engine: use plain Python and NumPy.")

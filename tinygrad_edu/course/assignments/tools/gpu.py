@@ -33,7 +33,8 @@ def within_budget(run: Callable[[], Any], to_device: int, to_host: int = 0) -> A
     require(
         work.to_host <= to_host,
         f"Copies back to the CPU: {work.to_host}, for a budget of {to_host}. "
-        "Each `.item()`, `.tolist()`, `.cpu()` and `if` on a GPU tensor is one.",
+        "Each `.item()`, `.tolist()`, `.cpu()` and `if` on a GPU tensor is one. "
+        "So is indexing by a tensor or a mask, `gather` or `one_hot`: compare and multiply instead.",
     )
     require(
         work.to_device <= to_device,
@@ -84,10 +85,12 @@ def require_same_passes(yours: Any, right: Any, device: str, copies: int, *input
 
 def require_no_loop(f: Any, *inputs: tg.Tensor) -> None:
     """Eight times the rows must not take many more function calls."""
+    events: list[str] = []
     calls, before = [], sys.getprofile()
     for copies in (1, 8):
-        batch, events = [tg.cat([x] * copies).to("sim") for x in inputs], []
-        sys.setprofile(lambda *_, events=events: events.append(None))  # type: ignore[misc]
+        batch = [tg.cat([x] * copies).to("sim") for x in inputs]
+        events.clear()
+        sys.setprofile(lambda frame, event, _: events.append(event))
         try:
             f(*batch)
         finally:

@@ -48,7 +48,7 @@ def check_mend(
         "Print `model.named_parameters()` and see which layers are there.",
     )
     yours, your_move = trial_run(model, train, data)
-    agree = np.isclose(yours, losses, rtol=0.01, atol=1e-4)
+    agree = np.isclose(yours, losses, rtol=[0.002] + [0.01] * 5, atol=1e-4)
     rows = [("step", STEPS_COMPARED), ("healthy loss", losses), ("your loss", yours)]
     table = "\n".join(f"{name:>14}" + "".join(f"{x:>10.4g}" for x in row) for name, row in rows)
     for right, advice in [
@@ -58,7 +58,7 @@ def check_mend(
         ),
         (
             agree.all(),
-            "The first loss is right, and a later one is not. Look at the gradients and the update.",
+            "The first loss is right, and a later one is not. Look at the gradients and the loop.",
         ),
     ]:
         require(right, f"{advice}\n\n{table}")

@@ -35,6 +35,20 @@ def rule_by_nudging(f: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
+def cotangents_from(pullback: Callable[[Any], Any], dy: Any, count: int) -> list[Any]:
+    cotangents = pullback(dy)
+    require(
+        isinstance(cotangents, tuple | list) and len(cotangents) == count,
+        f"The pullback must return a tuple with one cotangent for each input, {count} in all. "
+        "A tuple of one is written `(dx,)`.",
+    )
+    cotangents = [dx() if callable(dx) else dx for dx in cotangents]
+    for dx in cotangents:
+        plain = dx is None or isinstance(dx, np.ndarray | np.generic)
+        require(plain, f"A cotangent should be a NumPy array, but you return a {type(dx).__name__}.")
+    return [dx if dx is None else dx.copy() for dx in cotangents]
+
+
 def run_rule(rule: Callable[..., Any], inputs: list[Any], dy: Any) -> list[Any]:
     """The value, then each cotangent."""
     args, seed = [x.copy() for x in inputs], dy.copy()
@@ -49,18 +63,20 @@ def run_rule(rule: Callable[..., Any], inputs: list[Any], dy: Any) -> list[Any]:
             np.shape(value) == dy.shape,
             f"The value has shape {np.shape(value)}, but it should be {dy.shape}.",
         )
-        rule(*[x + 1 if x.dtype.kind == "f" else x.copy() for x in inputs])  # must not disturb `pullback`
-        for _ in range(2):  # nor must its own first call
-            cotangents = pullback(seed)
-            require(
-                isinstance(cotangents, tuple | list) and len(cotangents) == len(args),
-                f"The pullback must return a tuple with one cotangent for each input, {len(args)} in all. "
-                "A tuple of one is written `(dx,)`.",
-            )
-            cotangents = [dx() if callable(dx) else dx for dx in cotangents]
+        cotangents = cotangents_from(pullback, seed, len(args))
+        rule(*[2 * x + 1 if x.dtype.kind == "f" else x.copy() for x in inputs])
+        again = cotangents_from(pullback, seed, len(args))
     require(
         all(map(np.array_equal, [*args, seed], [*inputs, dy])),
         "Your code writes to an input or to `dy`, which other steps still need. Look for `*=` and the like.",
+    )
+    require(
+        all(
+            np.array_equal(a, b, equal_nan=True)
+            for a, b in zip(cotangents, again, strict=True)
+            if a is not None
+        ),
+        "The pullback changes its answer after the rule is used again. Keep nothing in global variables.",
     )
     return [value, *cotangents]
 

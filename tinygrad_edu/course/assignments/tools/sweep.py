@@ -165,7 +165,8 @@ def check_sweep(sweep: Any, graph: Graph) -> str:
             sys.setrecursionlimit(limit)
         graph.expect(
             all((array == copy).all() for array, copy in graph.lent),
-            "You wrote to an array that you were given. `add` hands one array to both inputs: beware of `+=`.",
+            "You wrote to an array that you were given. `add` hands one array to both inputs: beware of "
+            "`+=`.",
         )
         require(isinstance(found, dict), f"Return a dict, not a {type(found).__name__}.")
         graph.expect(
