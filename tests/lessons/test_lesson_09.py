@@ -1,0 +1,81 @@
+import pytest
+
+import tinygrad_edu as tg
+from tests.lessons.notebooks import altered, attempt
+from tests.lessons.running import Running, blamed
+from tinygrad_edu.course import Lesson
+from tinygrad_edu.datasets import fashion_mnist
+
+KEY = "idle-terms"
+MOVES = "(w.grad != 0).any()"
+
+
+@pytest.fixture(scope="module")
+def program():
+    return Running("09")
+
+
+def test_stored_notebooks_keep_their_keys():
+    lesson = Lesson("09")
+    assert {"turn-it-up", "a-flag"} <= set(lesson.questions)
+    assert KEY in lesson.exercises
+
+
+def test_the_new_tensor_is_blamed_and_argmax_is_not(program):
+    program.run_cell("few_pictures, few_labels =")
+    trace = program.record_cell("--blame")
+    assert blamed(trace) == [("graph-cut", "imbalance = tg.tensor(imbalances).mean()")]
+
+
+def test_the_mended_program_gives_no_finding(program):
+    with tg.record() as trace:
+        program.train(program.mended_loss, strength=0.5, steps=3)
+    assert trace.findings == []
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_both_models_learn_but_only_the_mended_one_uses_every_expert(program, seed):
+    pictures, labels = fashion_mnist("test")
+    least_loads = []
+    for loss_function in (program.total_loss, program.mended_loss):
+        model, _ = program.train(loss_function, strength=0.5, seed=seed)
+        assert (model(pictures).argmax(1) == labels).float().mean().item() > 0.65
+        least_loads.append(min(mixture.load.min().item() for mixture in model.mixtures))
+    assert least_loads[0] < 0.02 < least_loads[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("weight.grad = None", "pass", "You missed an idle term"),
+        ("retain_graph=True", "", "has freed the values"),
+        ("if term.requires_grad:", "if True:", "raised an error"),
+        (MOVES, "True", "all zeros"),
+        (MOVES, "w.grad.sum() != 0", "add up to zero"),
+        (MOVES, "w.grad.abs().max() > 1e-6", "tiny"),
+        ("not any(", "not all(", "only one of the weights"),
+        ("idle.append(name)", "idle.append(term)", "the keys of the dict"),
+        ("return idle", "return None", "Return a list"),
+    ],
+)
+def test_a_wrong_answer_is_told_what_is_wrong(old, new, complaint):
+    verdict = altered("09", KEY, old, new)
+    assert not verdict.solved
+    assert complaint in verdict.message
+
+
+def test_looking_for_a_history_is_not_enough():
+    answer = "idle_terms = lambda terms, weights: [n for n, term in terms.items() if term.grad_fn is None]"
+    assert "does not lead to a weight" in attempt("09", KEY, answer).message
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("weight.grad = None", "weight.grad = tg.zeros_like(weight)"),
+        ("return idle", "return set(idle)"),
+        (MOVES, "w.grad.abs().sum() > 0"),
+    ],
+)
+def test_another_right_answer_passes(old, new):
+    assert altered("09", KEY, old, new).solved

@@ -1,0 +1,157 @@
+"""Questions and answers for lesson 08. If you are taking the lesson, this file spoils it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import tinygrad_edu as tg
+from tinygrad_edu import nn
+from tinygrad_edu.course.content import Choice, Exercise, Question
+from tinygrad_edu.course.expect import expect
+from tinygrad_edu.course.live import no_spoilers
+
+QUESTIONS = {
+    "whose-pullbacks": Question(
+        "`g_loss.backward()` is there for the generator's gradient. Whose pullbacks must it call to get it?",
+        [
+            Choice(
+                "Only the generator's",
+                "Those come last. But `g_loss` was computed from the verdict, and a cotangent cannot skip "
+                "the steps in between.",
+            ),
+            Choice(
+                "The discriminator's, then the generator's",
+                "The route was noise, generator, discriminator, loss, and the sweep takes it in reverse. "
+                "The forger learns only through the judge.",
+                right=True,
+            ),
+            Choice(
+                "None: the first `backward()` has called them already",
+                "It called them with the cotangents of `d_loss`. Another loss has other cotangents.",
+            ),
+        ],
+    ),
+    "no-check": Question(
+        "After the forward pass, `d` is overwritten with 2. What would an engine with no check give for "
+        "`dg`?",
+        [
+            Choice("36", "That needs the 3, and the 3 is gone. The pullback holds `d` itself, not a copy."),
+            Choice("16", "That needs a verdict of 4. Nothing has recomputed it: the saved verdict is 6."),
+            Choice(
+                "24",
+                "2 × 6 × 2: the old verdict, and the new weight. It is the slope neither of the old loss "
+                "nor of the new one.",
+                right=True,
+            ),
+        ],
+    ),
+    "two-repairs": Question(
+        "Both rounds run without an error. When `gan.d_optimizer.step()` runs in `step_later`, what is in "
+        "the discriminator's `.grad`?",
+        [
+            Choice(
+                "The gradient of its own loss",
+                "It was, after the first `backward()`. But the second goes through the discriminator too, "
+                "and knows nothing of optimizers.",
+            ),
+            Choice(
+                "The gradient of the generator's loss",
+                "`backward()` adds to `.grad`. It does not replace what is there.",
+            ),
+            Choice(
+                "The sum of the two",
+                "Each `backward()` adds to every weight that it reaches, and `gan.g_optimizer.zero_grad()` "
+                "clears only the generator's.",
+                right=True,
+            ),
+            Choice("Zeros", "`gan.g_optimizer.zero_grad()` clears only the weights of its own optimizer."),
+        ],
+    ),
+}
+
+
+class SmallGAN:
+    """Like the notebook's, but with plain SGD, so that any change in a gradient shows in the weights."""
+
+    def __init__(self) -> None:
+        self.generator = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, 15))
+        self.discriminator = nn.Sequential(nn.Linear(15, 8), nn.Tanh(), nn.Linear(8, 1), nn.Sigmoid())
+        random = np.random.default_rng(0)
+        with tg.no_grad():
+            for weight in [*self.generator.parameters(), *self.discriminator.parameters()]:
+                weight.copy_(tg.tensor(random.normal(0, 0.3, weight.shape), dtype=tg.float32))
+        self.g_optimizer = tg.optim.SGD(self.generator.parameters(), lr=0.3)
+        self.d_optimizer = tg.optim.SGD(self.discriminator.parameters(), lr=0.3)
+
+
+def right_round(gan: SmallGAN, real: tg.Tensor, noise: tg.Tensor, turns: int) -> None:
+    def doubt() -> tg.Tensor:
+        return tg.log(1 - gan.discriminator(gan.generator(noise))).mean()
+
+    gan.d_optimizer.zero_grad()
+    (-tg.log(gan.discriminator(real)).mean() - doubt()).backward()
+    gan.d_optimizer.step()
+    for _ in range(turns):
+        gan.g_optimizer.zero_grad()
+        doubt().backward()
+        gan.g_optimizer.step()
+
+
+def same(a: nn.Module, b: nn.Module) -> bool:
+    return all(tg.allclose(x, y, atol=1e-5) for x, y in zip(a.parameters(), b.parameters(), strict=True))
+
+
+def check_round(one_round: Callable[[SmallGAN, tg.Tensor, tg.Tensor], object]) -> None:
+    random = np.random.default_rng(1)
+    real, noise = (tg.tensor(random.normal(size=(32, n)), dtype=tg.float32) for n in (15, 5))
+    theirs, right, one_turn = SmallGAN(), SmallGAN(), SmallGAN()
+    right_round(one_turn, real, noise, turns=1)
+
+    # A second round shows a gradient that was left over from the first.
+    for when in ("After one round", "After a second round"):
+        with no_spoilers():
+            one_round(theirs, real, noise)
+        right_round(right, real, noise, turns=2)
+        expect(
+            same(theirs.discriminator, right.discriminator),
+            f"{when}, the discriminator is not where one step on its own loss would put it.",
+        )
+        expect(
+            not same(theirs.generator, SmallGAN().generator),
+            "There is no error, but the generator has not moved. Does a cotangent still reach it?",
+        )
+        expect(not same(theirs.generator, one_turn.generator), "The generator has had only one turn.")
+        expect(
+            same(theirs.generator, right.generator),
+            f"{when}, the generator is not where two turns would put it. Each turn needs the gradient at "
+            "the weights that it has by then, and nothing else.",
+        )
+
+
+EXERCISES = {
+    "two-turns": Exercise(
+        check=check_round,
+        hints=[
+            "Record `colleagues_round(GAN(), *new_batch())` with `%%pullback`. Which sweep fails, and in "
+            "which player?",
+            "The verdict is new on each turn. Is everything that it was computed from?",
+        ],
+        solution="""
+            def colleagues_round(gan, real, noise):
+                fake = gan.generator(noise)
+                d_loss = discriminator_loss(gan.discriminator(real), gan.discriminator(fake.detach()))
+                gan.d_optimizer.zero_grad()
+                d_loss.backward()
+                gan.d_optimizer.step()
+
+                for _ in range(2):
+                    g_loss = generator_loss(gan.discriminator(gan.generator(noise)))
+                    gan.g_optimizer.zero_grad()
+                    g_loss.backward()
+                    gan.g_optimizer.step()
+        """,
+        explanation="This time the generator's own step overwrote the weights that had made `fake`. Make the "
+        "fakes again on each turn. Then no step is swept twice, and `retain_graph=True` can go.",
+        success="The discriminator takes one step and the generator two, each with the right gradient.",
+    ),
+}
