@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.lessons.cells import Cells, found
 from tests.lessons.notebooks import altered
+from tests.lessons.running import Running, blamed
 from tinygrad_edu.course import Lesson
 
 KEY = "forecaster"
@@ -11,8 +11,8 @@ CUT = "self.h, self.answer = self.h.detach(), self.answer.detach()"
 
 
 @pytest.fixture
-def cells():
-    return Cells("10")
+def notebook():
+    return Running("10")
 
 
 def test_stored_notebooks_keep_their_keys():
@@ -20,21 +20,21 @@ def test_stored_notebooks_keep_their_keys():
     assert KEY in Lesson("10").exercises
 
 
-def test_the_challenge_blames_the_step_that_takes_the_old_state(cells):
-    cells.variables.update(zip(["model", "optimizer", "h"], cells["fresh_start"](), strict=True))
-    assert found(cells.record("%%pullback --blame")) == [("graph-freed", "h = self.cell(x, h)")]
+def test_the_challenge_blames_the_step_that_takes_the_old_state(notebook):
+    notebook.model, notebook.optimizer, notebook.h = notebook.fresh_start()
+    assert blamed(notebook.record_cell("%%pullback --blame")) == [("graph-freed", "h = self.cell(x, h)")]
 
 
-def test_retain_graph_fails_on_the_weights_that_the_optimizer_wrote(cells):
+def test_retain_graph_fails_on_the_weights_that_the_optimizer_wrote(notebook):
     with tg.record() as trace:
-        cells.run("except tg.BackwardError")
-    assert found(trace) == [("saved-value-changed", "optimizer.step()")]
+        notebook.run_cell("except tg.BackwardError")
+    assert blamed(trace) == [("saved-value-changed", "optimizer.step()")]
 
 
-def test_the_repaired_loop_has_no_finding(cells):
+def test_the_repaired_loop_has_no_finding(notebook):
     with tg.record() as trace:
-        cells["train"](tg.Tensor.detach, batches=4)
-    assert found(trace) == []
+        notebook.train(tg.Tensor.detach, batches=4)
+    assert blamed(trace) == []
 
 
 @pytest.mark.parametrize(
@@ -45,17 +45,17 @@ def test_the_repaired_loop_has_no_finding(cells):
         ("start again", "h2 = 3, w.grad = 1"),
     ],
 )
-def test_the_small_case_agrees_with_its_table(cells, capsys, remedy, printed):
-    cells.run("def two_batches")
+def test_the_small_case_agrees_with_its_table(notebook, capsys, remedy, printed):
+    notebook.run_cell("def two_batches")
     capsys.readouterr()
-    cells["two_batches"](remedy)
+    notebook.two_batches(remedy)
     assert capsys.readouterr().out.strip() == printed
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_only_a_kept_state_learns_the_wave(cells, seed):
-    assert np.mean(cells["train"](tg.Tensor.detach, seed)[-20:]) < 0.05
-    assert 0.09 < np.mean(cells["train"](tg.zeros_like, seed)[-20:]) < 0.13
+def test_only_a_kept_state_learns_the_wave(notebook, seed):
+    assert np.mean(notebook.train(tg.Tensor.detach, seed)[-20:]) < 0.05
+    assert 0.09 < np.mean(notebook.train(tg.zeros_like, seed)[-20:]) < 0.13
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.lessons.cells import Cells, found
 from tests.lessons.notebooks import attempt
+from tests.lessons.running import Running, blamed
 from tinygrad_edu.course import Lesson
 
 
 @pytest.fixture
-def cells():
-    return Cells("11")
+def notebook():
+    return Running("11")
 
 
 def answer(expression):
@@ -21,31 +21,33 @@ def test_stored_notebooks_keep_their_keys():
     assert "trust" in Lesson("11").exercises
 
 
-def test_the_challenge_blames_the_subtraction(cells):
-    cells.variables["model"], _ = cells["train"](cells["loss_of"])
-    cells.run("truth = ")
-    assert found(cells.record("%%pullback --blame")) == [("outer-broadcast", "errors = predictions - y")]
+def test_the_challenge_blames_the_subtraction(notebook):
+    notebook.model, _ = notebook.train(notebook.loss_of)
+    notebook.run_cell("truth = ")
+    assert blamed(notebook.record_cell("%%pullback --blame")) == [
+        ("outer-broadcast", "errors = predictions - y")
+    ]
 
 
-def test_the_repaired_training_has_no_finding(cells):
+def test_the_repaired_training_has_no_finding(notebook):
     with tg.record() as trace:
-        cells["train"](cells["mended_loss_of"], steps=4)
-    assert found(trace) == []
+        notebook.train(notebook.mended_loss_of, steps=4)
+    assert blamed(trace) == []
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_bug_learns_the_mean_and_the_fix_the_formula(cells, seed):
-    x, y = cells["x"], cells["y"]
-    broken, _ = cells["train"](cells["loss_of"], seed=seed)
-    mended, _ = cells["train"](cells["mended_loss_of"], seed=seed)
+def test_the_bug_learns_the_mean_and_the_fix_the_formula(notebook, seed):
+    x, y = notebook.x, notebook.y
+    broken, _ = notebook.train(notebook.loss_of, seed=seed)
+    mended, _ = notebook.train(notebook.mended_loss_of, seed=seed)
     np.testing.assert_allclose(broken(x).detach().numpy(), y.mean().item(), atol=0.2)
     np.testing.assert_allclose([*mended.weight[0].tolist(), mended.bias.item()], [9, -2, 10], atol=0.3)
 
 
-def test_the_small_case_is_lowest_at_zero(cells, capsys):
-    cells.run("def three_examples")
+def test_the_small_case_is_lowest_at_zero(notebook, capsys):
+    notebook.run_cell("def three_examples")
     for w, printed in [(2, "5.33, dw = 2.67"), (1, "3.33, dw = 1.33"), (0, "2.67, dw = 0.00")]:
-        cells["three_examples"](w)
+        notebook.three_examples(w)
         assert capsys.readouterr().out.endswith(f"loss = {printed}\n")
 
 

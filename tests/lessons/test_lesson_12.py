@@ -4,21 +4,22 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.lessons.cells import Cells, found
+import tinygrad_edu.nn.functional as F
 from tests.lessons.notebooks import attempt
+from tests.lessons.running import Running, blamed
 from tinygrad_edu.course import Lesson
 
 AVERAGE = "((a.softmax(1) + b.softmax(1)) / 2)"
 
 
 @pytest.fixture(scope="module")
-def cells():
-    return Cells("12")
+def notebook():
+    return Running("12")
 
 
-def trained(cells, seed=0, steps=300):
-    model = cells["classifier"](4, seed)
-    deque(cells["training_steps"](model, tg.optim.SGD(model.parameters(), lr=0.1), cells["training"], steps))
+def trained(notebook, seed=0, steps=300):
+    model = notebook.classifier(4, seed)
+    deque(notebook.training_steps(model, tg.optim.SGD(model.parameters(), lr=0.1), notebook.training, steps))
     return model
 
 
@@ -27,32 +28,36 @@ def test_stored_notebooks_keep_their_keys():
     assert {"formula", "ensemble"} <= set(Lesson("12").exercises)
 
 
-def test_the_challenge_blames_the_loss(cells):
-    cells.variables["model"] = trained(cells)
-    cells.run("picture, label = ")
-    trace = cells.record("%%pullback --blame")
-    assert found(trace) == [("double-softmax", "loss = F.cross_entropy(output, labels)")]
+def test_the_challenge_blames_the_loss(notebook):
+    notebook.model = trained(notebook)
+    notebook.run_cell("picture, label = ")
+    trace = notebook.record_cell("%%pullback --blame")
+    assert blamed(trace) == [("double-softmax", "loss = F.cross_entropy(output, labels)")]
 
 
-def test_the_repaired_program_has_no_finding(cells):
+def test_the_repaired_program_has_no_finding(notebook):
     with tg.record() as trace:
-        cells["mended_validate"](trained(cells, steps=4), *cells["validation"])[0].backward()
-    assert found(trace) == []
+        notebook.mended_validate(trained(notebook, steps=4), *notebook.validation)[0].backward()
+    assert blamed(trace) == []
+
+
+def test_the_gradient_of_the_faulty_loss_is_right():
+    tg.check_rule(lambda logits: F.cross_entropy(logits.softmax(1), tg.tensor([0, 2])), tg.randn(2, 4))
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_the_validation_loss_sticks_just_above_the_floor(cells, seed):
-    model = trained(cells, seed)
-    loss, accuracy = cells["validate"](model, *cells["validation"])
+def test_the_validation_loss_sticks_just_above_the_floor(notebook, seed):
+    model = trained(notebook, seed)
+    loss, accuracy = notebook.validate(model, *notebook.validation)
     assert np.log(np.e + 3) - 1 < loss.item() < 0.85
     assert accuracy.item() > 0.95
-    assert cells["mended_validate"](model, *cells["validation"])[0].item() < 0.2
+    assert notebook.mended_validate(model, *notebook.validation)[0].item() < 0.2
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_sgd_suffers_and_adam_hides_it(cells, seed):
+def test_sgd_suffers_and_adam_hides_it(notebook, seed):
     once, twice, adam = (
-        np.mean(cells["accuracy_curve"](*setting, seed)[-5:])
+        np.mean(notebook.accuracy_curve(*setting, seed)[-5:])
         for setting in [(False, tg.optim.SGD, 0.1), (True, tg.optim.SGD, 0.1), (True, tg.optim.Adam, 0.001)]
     )
     assert once - twice > 0.08

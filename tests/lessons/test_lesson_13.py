@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.lessons.cells import Cells, found
 from tests.lessons.notebooks import altered, attempt, solution
+from tests.lessons.running import Running, blamed
 from tinygrad_edu import nn
 from tinygrad_edu.course import Lesson
 
@@ -11,8 +11,8 @@ KEY = "convolutions"
 
 
 @pytest.fixture(scope="module")
-def cells():
-    return Cells("13")
+def notebook():
+    return Running("13")
 
 
 def test_stored_notebooks_keep_their_keys():
@@ -20,23 +20,23 @@ def test_stored_notebooks_keep_their_keys():
     assert KEY in Lesson("13").exercises
 
 
-def test_the_stepper_finds_the_vanishing_gradient(cells):
-    cells.variables["model"] = cells["network"](19)
+def test_the_stepper_finds_the_vanishing_gradient(notebook):
+    notebook.model = notebook.network(19)
     line = "F.cross_entropy(model(images[:64]), labels[:64]).backward()"
-    assert found(cells.record("%%pullback")) == [("vanishing-gradient", line)]
+    assert blamed(notebook.record_cell("%%pullback")) == [("vanishing-gradient", line)]
 
 
-def test_the_repaired_training_has_no_finding(cells):
-    model = cells["with_kaiming"](cells["network"](19))
+def test_the_repaired_training_has_no_finding(notebook):
+    model = notebook.with_kaiming(notebook.network(19))
     with tg.record() as trace:
-        cells["train"](model, steps=3)
-    assert found(trace) == []
+        notebook.train(model, steps=3)
+    assert blamed(trace) == []
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_norms_are_as_the_prose_says(cells, seed):
-    default = cells["cotangent_norms"](cells["network"](19, seed))
-    mended = cells["cotangent_norms"](cells["with_kaiming"](cells["network"](19, seed)))
+def test_the_norms_are_as_the_prose_says(notebook, seed):
+    default = notebook.cotangent_norms(notebook.network(19, seed))
+    mended = notebook.cotangent_norms(notebook.with_kaiming(notebook.network(19, seed)))
     assert default[-1] == pytest.approx(0.1, abs=0.03)
     assert default[0] / default[-1] < 1e-6
     assert (default[0] / default[-1]) ** (1 / 18) == pytest.approx(0.41, abs=0.03)
@@ -44,10 +44,10 @@ def test_the_norms_are_as_the_prose_says(cells, seed):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_only_the_mended_deep_network_learns(cells, seed):
-    network, train = cells["network"], cells["train"]
-    assert np.mean(train(network(19, seed))[-50:]) > 2.25
-    assert np.mean(train(cells["with_kaiming"](network(19, seed)))[-50:]) < 1.5
+def test_only_the_mended_deep_network_learns(notebook, seed):
+    network, train = notebook.network, notebook.train
+    assert np.mean(train(network(19, seed), steps=120)[-50:]) > 2.25
+    assert np.mean(train(notebook.with_kaiming(network(19, seed)))[-50:]) < 1.5
 
 
 @pytest.mark.parametrize(
@@ -72,15 +72,15 @@ def test_the_librarys_own_function_passes():
 
 
 @pytest.mark.parametrize(("solved", "low", "high"), [(False, 1000, np.inf), (True, 0.2, 5)])
-def test_the_checks_formula_agrees_with_a_real_backward_pass(cells, solved, low, high):
-    cells.run("def initialise")
+def test_the_checks_formula_agrees_with_a_real_backward_pass(notebook, solved, low, high):
+    notebook.run_cell("def initialise")
     if solved:
-        exec(solution("13", KEY), cells.variables)
+        exec(solution("13", KEY), vars(notebook))
     tg.manual_seed(0)
     layers = []
     for _ in range(8):
         layers += [nn.Conv2d(24, 24, 3, padding=1), nn.LeakyReLU(0.5)]
-        cells["initialise"](layers[-2], 0.5)
+        notebook.initialise(layers[-2], 0.5)
     y, back = tg.pullback(nn.Sequential(*layers), tg.randn(1, 24, 16, 16))
     dy = tg.randn_like(y)
     assert low < (back(dy)[0].norm() / dy.norm()).item() < high

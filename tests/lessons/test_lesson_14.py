@@ -1,26 +1,31 @@
+import json
+import re
+
 import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.lessons.cells import Cells, found
 from tests.lessons.notebooks import altered, attempt
+from tests.lessons.running import Running, blamed
 from tinygrad_edu.course import Lesson
 
 
 @pytest.fixture(scope="module")
-def cells():
-    return Cells("14")
+def notebook():
+    return Running("14")
 
 
-def trained(cells, device, thread, seed=0, steps=30):
-    model = cells["new_model"](device, seed=seed)
-    with cells["library"](cells[thread]):
-        return model, cells["train"](model, steps)
+def trained(notebook, device, thread, seed=0, steps=30):
+    model = notebook.new_model(device, seed=seed)
+    with notebook.library(getattr(notebook, thread)):
+        return model, notebook.train(model, steps)
 
 
-def row_zero(cells, thread, at_once):
+def row_zero(notebook, thread, at_once):
     memory = np.zeros(4)
-    cells["run_threads"]([cells[thread](*job) for job in [(0, 1), (2, 10), (0, 100)]], memory, at_once)
+    notebook.run_threads(
+        [getattr(notebook, thread)(*job) for job in [(0, 1), (2, 10), (0, 100)]], memory, at_once
+    )
     return memory[0]
 
 
@@ -38,22 +43,22 @@ def test_stored_notebooks_keep_their_keys():
         ("new_thread", 3, {101}),
     ],
 )
-def test_updates_are_lost_only_when_reads_and_writes_interleave(cells, thread, at_once, outcomes):
-    assert {row_zero(cells, thread, at_once) for _ in range(40)} == outcomes
+def test_updates_are_lost_only_when_reads_and_writes_interleave(notebook, thread, at_once, outcomes):
+    assert {row_zero(notebook, thread, at_once) for _ in range(40)} == outcomes
 
 
-def test_the_small_case_gives_the_posters_numbers(cells, capsys):
-    cells.run("def two_steps")
+def test_the_small_case_gives_the_posters_numbers(notebook, capsys):
+    notebook.run_cell("def two_steps")
     capsys.readouterr()
-    cells["two_steps"]([0, 2, 0])
+    notebook.two_steps([0, 2, 0])
     assert capsys.readouterr().out == "cpu: [2.0, 0.0, 1.0, 0.0]\nsim: [1.0, 0.0, 1.0, 0.0]\n"
 
 
-def test_the_devices_agree_on_the_loss_and_differ_tenfold_in_the_gradient(cells):
+def test_the_devices_agree_on_the_loss_and_differ_tenfold_in_the_gradient(notebook):
     def run(device):
-        model = cells["new_model"](device)
-        with cells["library"](cells["old_thread"]):
-            loss = cells["loss_of"](model, tg.arange(128))
+        model = notebook.new_model(device)
+        with notebook.library(notebook.old_thread):
+            loss = notebook.loss_of(model, *notebook.batch(device))
             loss.backward()
         return loss.item(), model.weight.grad.norm().item()
 
@@ -63,23 +68,42 @@ def test_the_devices_agree_on_the_loss_and_differ_tenfold_in_the_gradient(cells)
 
 
 @pytest.mark.parametrize("thread", ["old_thread", "new_thread"])
-def test_there_is_no_finding_before_or_after_the_fix(cells, thread):
+def test_there_is_no_finding_before_or_after_the_fix(notebook, thread):
     with tg.record() as trace:
-        trained(cells, "sim", thread, steps=3)
-    assert found(trace) == []
+        trained(notebook, "sim", thread, steps=3)
+    assert blamed(trace) == []
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_the_race_spoils_training_and_atomics_restore_it(cells, seed):
-    cpu, cpu_losses = trained(cells, "cpu", "old_thread", seed)
-    assert trained(cells, "sim", "old_thread", seed)[1][-1] > 5 * cpu_losses[-1]
-    assert tg.allclose(trained(cells, "sim", "new_thread", seed)[0].weight.cpu(), cpu.weight, atol=1e-4)
+def test_the_race_spoils_training_and_atomics_restore_it(notebook, seed):
+    cpu, cpu_losses = trained(notebook, "cpu", "old_thread", seed)
+    assert trained(notebook, "sim", "old_thread", seed)[1][-1] > 5 * cpu_losses[-1]
+    assert tg.allclose(trained(notebook, "sim", "new_thread", seed)[0].weight.cpu(), cpu.weight, atol=1e-4)
 
 
-def test_the_cuda_cell_says_when_it_did_not_run(cells, capsys, monkeypatch):
+def test_the_cuda_cell_says_when_it_did_not_run(notebook, capsys, monkeypatch):
     monkeypatch.setenv("TINYGRAD_EDU_GPU", "sim")
-    cells.run("KERNELS = ")
+    notebook.run_cell("KERNELS = ")
     assert "did not run" in capsys.readouterr().out
+
+
+def test_the_cuda_cell_counts_each_class(notebook, cuda, capsys, monkeypatch):
+    monkeypatch.setenv("TINYGRAD_EDU_GPU", "cuda")
+    notebook.run_cell("KERNELS = ")
+    right, plain, atomic = (json.loads(line.split(":")[1]) for line in capsys.readouterr().out.splitlines())
+    assert atomic == right
+    assert all(0 < count <= full for count, full in zip(plain, right, strict=True))
+
+
+@pytest.mark.parametrize("arch", [75, 90])
+def test_only_the_atomic_kernel_compiles_to_an_atomic_instruction(notebook, cuda, arch):
+    notebook.run_cell("KERNELS = ")
+    nvrtc = cuda.cuda.nvrtc
+    program = nvrtc.createProgram(notebook.KERNELS, "lesson.cu", [], [])
+    nvrtc.compileProgram(program, [f"-arch=compute_{arch}"])
+    _, plain, atomic = nvrtc.getPTX(program).decode().split(".entry")
+    assert not re.search(r"\b(atom|red)\.", plain)
+    assert re.search(r"\b(atom|red)\.", atomic)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ EXERCISES = {
     "formula": Exercise(
         check=check_formula,
         hints=[
-            "What are the best probabilities that the first softmax could give? Put those through the second.",
+            "What are the best probabilities that the first softmax can give? Put them through the second.",
             "The right class goes in as 1, and each of the others as 0. And e to the power 0 is not 0.",
         ],
         solution="""
