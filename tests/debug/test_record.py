@@ -178,3 +178,11 @@ def test_save_writes_only_web_pages(tmp_path):
 def test_compare_takes_only_traces():
     with pytest.raises(TypeError, match="two traces"):
         tg.compare(1, 2)
+
+
+def test_indexing_a_scalar_is_recorded_on_any_device(device):
+    x = tg.tensor(2.0, device=device, requires_grad=True)
+    with tg.record() as trace:
+        x[None].sum().backward()
+    chain = trace.chain()
+    assert values(chain, chain["sweeps"][0]["gradients"][0]["value"]) == [1]

@@ -61,7 +61,7 @@ def summarise_cotangent(dx: Array | At, shape: Shape) -> Summary:
         return summarise(dx)
     if math.prod(shape) <= _DENSE_UP_TO:
         with devices.uncounted():
-            dense = np.zeros_like(dx.values, shape=shape)
+            dense = np.zeros(shape, dx.values.dtype, like=devices.as_array(dx.values))
             devices.kernels_for(dense).scatter_add(dense, dx.index, dx.values)
         return summarise(dense)
     summary = summarise(dx.values)
