@@ -119,7 +119,7 @@ def check_two_heads(two_heads: Callable[[], nn.Module]) -> None:
     with tg.no_grad():
         for parameter in trainable:  # with weights of 1 and no biases, a centred input gives 0
             parameter.copy_(tg.ones_like(parameter) * (parameter.ndim - 1))
-        expect_close(model(x)[1].tolist(), [[0], [3.2]], "It no longer computes what the original did.")
+        expect_close(model(x)[1].tolist(), [[0.0], [3.2]], "It no longer computes what the original did.")
 
 
 EXERCISES = {

@@ -73,16 +73,16 @@ QUESTIONS = {
 
 
 def check_condition(is_relu: Callable[..., object], capped_relu: type[nn.ReLU]) -> None:
-    class Shifted(nn.ReLU):
+    class Smooth(nn.ReLU):
         def forward(self, input: tg.Tensor) -> tg.Tensor:
-            return input.relu() - 0.5
+            return tg.tanh(input)
 
     x = np.ones(2, np.float32)
     expect(is_relu(nn.ReLU(), x), "It no longer matches `nn.ReLU()`, so the rule would never be used.")
     others = {
         "`nn.LeakyReLU`": nn.LeakyReLU(),
         "`CappedReLU`": capped_relu(),
-        "another subclass of `nn.ReLU`, with a `forward` of its own": Shifted(),
+        "another subclass of `nn.ReLU`, with a `forward` of its own": Smooth(),
         "`nn.Tanh`": nn.Tanh(),
         "the function `tg.exp`": tg.exp,
     }
