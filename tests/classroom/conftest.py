@@ -7,6 +7,11 @@ from tests.classroom import tiny
 from tinygrad_edu.course.classroom.new import make_course
 
 
+def pytest_configure(config):
+    """pytest resets the filter that the product sets."""
+    config.addinivalue_line("filterwarnings", "ignore:Object of type <Submitted")
+
+
 @pytest.fixture(scope="session")
 def original(tmp_path_factory):
     root = tmp_path_factory.mktemp("original") / "course"

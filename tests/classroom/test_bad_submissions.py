@@ -5,8 +5,11 @@ import sys
 
 import psutil
 import pytest
+from nbformat import v4
 
 from tests.classroom import tiny
+from tinygrad_edu.course.classroom.execute import LimitedExecute
+from tinygrad_edu.course.classroom.restore import notes_of
 
 SLEEPER = "import time; time.sleep(600)"
 HOG = "import time; hog = b'x' * 400_000_000; time.sleep(600)"
@@ -137,3 +140,14 @@ def test_students_text_stays_text_in_the_summary_and_the_marking_sheet(graded):
     assert "data:image/png" in summary
     answers = {row["item"]: row["answer"] for row in tiny.read_csv(graded[0] / "grades/tiny/marks.csv")}
     assert answers["right/why"] == f"'=1+1 {SCRIPT}"
+
+
+def test_when_the_notebooks_time_is_up_no_later_test_passes_for_lack_of_an_error():
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(source) for source in ("pass", SLEEPER, "pass")])
+    LimitedExecute(total_seconds=3).preprocess(notebook, {})
+    assert [[output.output_type for output in cell.outputs] for cell in notebook.cells] == [
+        [],
+        ["error"],
+        ["error"],
+    ]
+    assert notes_of(notebook) == ["timed out: over 3 s in all", "later cells not run"]

@@ -4,6 +4,7 @@ nbgrader counts a test with no error as passed, so a cell that is stopped, or ne
 When a cell takes the kernel down, the notebook is run again without it: one bad answer spares the others.
 """
 
+import math
 import os
 import secrets
 import tempfile
@@ -41,7 +42,7 @@ class LimitedExecute(Execute):  # type: ignore[misc]
         self.skip_cells_with_tag = secrets.token_hex(16)
         self.shutdown_kernel = "immediate"
         self.store_widget_state = self.record_timing = False
-        self._deadline = time.monotonic() + self.total_seconds
+        self._deadline = math.inf  # until the first cell: a slow start is not the student's doing
         self._left_out: dict[int, str] = {}  # the cells not to run again, each with its reason
         done: set[int] = set()
         for _ in range(MAX_KERNELS):
@@ -50,6 +51,8 @@ class LimitedExecute(Execute):  # type: ignore[misc]
                 super().preprocess(nb, resources)
                 break
             except (DeadKernelError, CellTimeoutError, RuntimeError) as error:
+                if self._index is None and done:
+                    break  # time ran out, or the machine did, during a restart
                 if self._index is None:
                     raise RuntimeError(f"the kernel did not start: {self._stopped or error}") from error
                 timed_out = isinstance(error, CellTimeoutError)
@@ -103,6 +106,7 @@ class LimitedExecute(Execute):  # type: ignore[misc]
     def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> tuple[NotebookNode, Any]:
         if index in self._left_out or cell.cell_type != "code":
             return cell, resources
+        self._deadline = min(self._deadline, time.monotonic() + self.total_seconds)
         self._index, self._printed, self._cut = index, 0, set[str]()
         super().preprocess_cell(cell, resources, index)
         if self._stopped:

@@ -56,10 +56,12 @@ def grade(
                 f"nothing has been handed in for {assignment}. Name a folder or a zip of submissions."
             )
         release(course, assignment, record)
-        store_marks(course, assignment, read_questions(course, assignment))
+        questions = read_questions(course, assignment)
+        store_marks(course, assignment, questions, record)
         if files is not None:
             take_in(course, assignment, files, record)
         _autograde(course, assignment, record, jobs or default_jobs(course), again)
+        store_marks(course, assignment, questions, record)  # those typed while the notebooks ran
         report(course, assignment, record, roster)
 
 
@@ -109,7 +111,8 @@ def _autograde(course: Course, assignment: str, record: Record, jobs: int, again
     with bar, closing(autograde(course, assignment, due, jobs)) as outcomes, course.gradebook() as gradebook:
         for count, outcome in enumerate(outcomes, 1):
             student, entry = outcome.student, record.entries[outcome.student]
-            if outcome.error:
+            entry.failed = bool(outcome.error)
+            if entry.failed:
                 _give_zero(course, gradebook, assignment, student)
                 entry.notes = [f"could not be graded: {outcome.error}"]
             else:

@@ -11,7 +11,8 @@ import nbformat
 from nbgrader.api import MissingEntry
 
 from tinygrad_edu.course.classroom.course import Course
-from tinygrad_edu.course.classroom.files import write_report
+from tinygrad_edu.course.classroom.files import dated, digest, write_file, write_report
+from tinygrad_edu.course.classroom.record import Record
 from tinygrad_edu.course.classroom.restore import grade_id
 from tinygrad_edu.course.classroom.results import Question, Row
 from tinygrad_edu.course.classroom.tables import csv_bytes, fold, number, parse_number, read_table
@@ -21,14 +22,14 @@ HEADER = ["item", "student", "answer", "out_of", "mark_so_far", "comment_so_far"
 LONGEST_ANSWER = 5000  # a spreadsheet's cell is not much larger
 
 
-def store_marks(course: Course, assignment: str, questions: list[Question]) -> None:
+def store_marks(course: Course, assignment: str, questions: list[Question], record: Record) -> None:
     """Move what was typed into the database: all of it or, if a row is wrong, none."""
-    paths = sorted(course.reports(assignment).glob("marks*.csv"), key=lambda path: path.stat().st_mtime)
+    paths = _sheets(course, assignment)
+    if not paths or (state := _state(paths)) == record.sheet:
+        return
+    entered = [entry for path in paths for entry in _entered(path)]
     by_title = {question.title: question for question in questions}
     with course.gradebook() as gradebook:
-        entered = [
-            entry for path in paths if path.stem in ("marks", "marks (new)") for entry in _entered(path)
-        ]
         for where, item, mark, comment in entered:
             student, _, title = item.partition("/")
             try:
@@ -49,8 +50,21 @@ def store_marks(course: Course, assignment: str, questions: list[Question]) -> N
             if comment:
                 gradebook.find_comment(*names).manual_comment = comment
         gradebook.db.commit()
-    if entered:
-        print(f"Rows stored from marks.csv: {len(entered)}.")
+    for path in paths:  # in case something was typed in another column
+        write_file(dated(path.parent / "replaced" / path.name), path.read_bytes())
+    record.sheet = state
+    record.save()
+    print(f"Rows stored from the columns mark and comment of marks.csv: {len(entered)}.")
+
+
+def _sheets(course: Course, assignment: str) -> list[Path]:
+    """The sheet, and the spare that was written while it was open, oldest first."""
+    paths = (course.reports(assignment) / name for name in ("marks.csv", "marks (new).csv"))
+    return sorted(filter(Path.exists, paths), key=lambda path: path.stat().st_mtime)
+
+
+def _state(paths: list[Path]) -> str:
+    return digest(*(path.read_bytes() for path in paths))
 
 
 def _entered(path: Path) -> list[tuple[str, str, str, str]]:
@@ -65,7 +79,9 @@ def _entered(path: Path) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def write_marks(course: Course, assignment: str, questions: list[Question], rows: list[Row]) -> Path | None:
+def write_marks(
+    course: Course, assignment: str, questions: list[Question], rows: list[Row], record: Record
+) -> Path | None:
     """A row for each written answer, a question at a time: that is the fair order to mark in."""
     written = [question for question in questions if question.by_hand]
     path = course.reports(assignment) / "marks.csv"
@@ -84,6 +100,8 @@ def write_marks(course: Course, assignment: str, questions: list[Question], rows
     if (written_to := write_report(path, csv_bytes(lines))) == path:
         with suppress(PermissionError):
             path.with_stem("marks (new)").unlink(missing_ok=True)  # what was typed there is stored by now
+    record.sheet = _state(_sheets(course, assignment))
+    record.save()
     return written_to
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.converters import GenerateAssignment
 
 from tinygrad_edu.course.classroom.course import CONFIG, RECORD, TEMPLATES, Course, check_path, scratch_folder
 from tinygrad_edu.course.classroom.files import safe_name, write_file, write_json
+from tinygrad_edu.course.classroom.source import generate
 from tinygrad_edu.course.errors import CommandError
 
 PARTS = (RECORD, CONFIG, "source", "release", "gradebook.db", "submitted", "autograded", "feedback", "grades")
@@ -42,7 +42,7 @@ def make_course(root: Path, sources: Mapping[str, NotebookNode], seed: int) -> N
         course = Course(draft)
         for name, notebook in sources.items():
             write_file(draft / "source" / name / f"{name}.ipynb", f"{nbformat.writes(notebook)}\n".encode())
-            course.convert(GenerateAssignment, name)
+            generate(course, name)
         for private in (RECORD, "gradebook.db", "source"):  # the database holds the hidden tests
             (draft / private).chmod((draft / private).stat().st_mode & 0o700)
         for part in list(draft.iterdir()):

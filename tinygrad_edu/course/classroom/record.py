@@ -16,6 +16,7 @@ class Entry:
     late: bool = False
     files: str = ""  # in the download
     problem: str = ""  # why there is no notebook to grade
+    failed: bool = False  # nbgrader gave no marks, which may be no fault of the student
     choice: str = ""  # which notebook was taken, of several
     notes: list[str] = field(default_factory=list)  # from the last grading
     work: str = ""  # a hash of the submission as last graded
@@ -39,11 +40,12 @@ class Record:
             raise CommandError(f"{self.path} is damaged ({error}). Restore it from a backup.") from error
         self.source: str = data.get("source", "")  # a hash of the source when it was last released
         self.grades: str = data.get("grades", "")  # and of the CSV as it was last written
+        self.sheet: str = data.get("sheet", "")  # and of marks.csv as it was last written or stored
         self.column: str | None = data.get("column")
 
     def save(self) -> None:
         students = {student: asdict(entry) for student, entry in self.entries.items()}
-        hashes = {"source": self.source, "grades": self.grades}
+        hashes = {"source": self.source, "grades": self.grades, "sheet": self.sheet}
         write_json(
             self.path, {**hashes, "column": self.column, "left_out": self.left_out, "students": students}
         )

@@ -30,14 +30,20 @@ def report(course: Course, assignment: str, record: Record, roster: Roster | Non
         write_report(folder / "summary.html", summary_page(assignment, questions, rows, record, pages))
     )
     written["feedback"] = str(folder / "feedback")
-    if sheet := write_marks(course, assignment, questions, rows):
+    if sheet := write_marks(course, assignment, questions, rows, record):
         written["marking"] = str(sheet)
     if roster and roster.platform:
-        scores = {row.line: row.score for row in rows if row.line and row.student}
+        scores = {
+            row.line: row.score
+            for row in rows
+            if row.line and row.student and not record.entries[row.student].failed
+        }
         place = score_column(roster, assignment, record.column)
         content, how = filled_in(roster, place, assignment, scores, max_score)
         path = write_report(folder / f"upload-to-{roster.platform.lower()}.csv", content)
         written["upload"] = f"{path}\n{'':12}scores: {len(scores)}, in {how}"
+    elif roster:
+        written["upload"] = "none, as the roster is no Canvas or Moodle export"
 
     _list("To look at:", [f"{row.label}: {'; '.join(row.notes)}" for row in rows if row.notes])
     _list("Files not graded:", [f"{path}: {reason}" for path, reason in record.left_out])
@@ -66,7 +72,7 @@ def _write_grades(path: Path, questions: list[Question], rows: list[Row], record
         FileNotFoundError, PermissionError
     ):  # the second, while Excel has it: then it is not replaced
         if digest(before := path.read_bytes()) != record.grades and before != content:
-            write_file(copy := dated(path.parent / path.stem / "edited.csv"), before)
+            write_file(copy := dated(path.parent / path.stem / "replaced" / path.name), before)
             print(f"{path.name} was edited, and marks are not read from it. Your version is now {copy}")
     written = write_report(path, content)
     if written == path:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tinygrad_edu.course.classroom.tables import Table, fold, read_table
+from tinygrad_edu.course.classroom.tables import Table, fold, parse_number, read_table
 from tinygrad_edu.course.errors import CommandError
 
 NAMES = ("fullname", "studentname", "name", "student")
@@ -38,7 +38,7 @@ def read_roster(path: Path) -> Roster:
     table = read_table(path, titles, wanted)
     roster = _recognise(table)
     for line, row in table.rows.items():
-        if any(fold(cell) == "pointspossible" for cell in row):
+        if _is_points_row(roster, row):
             roster.points_line = line
         elif member := _member(roster, line, row):
             roster.members.append(member)
@@ -60,6 +60,16 @@ def _recognise(table: Table) -> Roster:
     }:
         return Roster(table, "Moodle", numbered=False)  # the gradebook
     return Roster(table, "", numbered=False)
+
+
+def _is_points_row(roster: Roster, row: list[str]) -> bool:
+    """Canvas translates the row's title. It stands above the students, and has numbers but no ID."""
+    if any(fold(cell) == "pointspossible" for cell in row):
+        return True
+    if roster.platform != "Canvas" or roster.members or roster.points_line:
+        return False
+    ids = (roster.table.column(title) for title in (*IDS, "section"))
+    return not any(row[place] for place in ids if place is not None) and any(map(parse_number, row))
 
 
 def _member(roster: Roster, line: int, row: list[str]) -> Member | None:
@@ -88,7 +98,7 @@ def _member(roster: Roster, line: int, row: list[str]) -> Member | None:
     if roster.numbered:
         title = "id" if roster.platform == "Canvas" else "identifier"
         found = re.fullmatch(r"\D*?0*(\d+)", re.sub(r"(?<=\d)[ ,.'’](?=\d{3})", "", ids.get(title, "")))
-        if not found and len(ids) + bool(name) == 1:
+        if sum(map(bool, row)) == 1 or (not found and len(ids) + bool(name) == 1):  # a footer
             print(f'{where} is no student, and was skipped: "{name or next(iter(ids.values()))}".')
             return None
         if not found:

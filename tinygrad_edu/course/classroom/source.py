@@ -36,9 +36,9 @@ def release(course: Course, assignment: str, record: Record) -> None:
             for submission in gradebook.assignment_submissions(assignment):
                 gradebook.remove_submission(assignment, submission.student.id)
         for entry in record.entries.values():
-            entry.graded_with = ""
+            entry.graded_with, entry.settled = "", None
         record.save()
-    _generate(course, assignment)
+    generate(course, assignment)
     if held.exists():
         with course.gradebook() as gradebook:
             homeless = _put_back(gradebook, assignment, read_json(held)["students"])
@@ -51,7 +51,8 @@ def release(course: Course, assignment: str, record: Record) -> None:
     record.save()
 
 
-def _generate(course: Course, assignment: str, **changes: dict[str, Any]) -> None:
+def generate(course: Course, assignment: str, **changes: dict[str, Any]) -> None:
+    """`nbgrader generate_assignment`."""
     try:
         course.convert(GenerateAssignment, assignment, **changes)
     except NbgraderError as error:
@@ -65,7 +66,7 @@ def _source_cells(course: Course, assignment: str) -> set[tuple[str, ...]]:
     """The cells that nbgrader would store. A trial run, since a failed one deletes the release."""
     with scratch_folder(course.root) as scratch:
         trial = {"CourseDirectory": {"release_directory": Path(scratch).name}}
-        _generate(
+        generate(
             course,
             assignment,
             GenerateAssignment={"no_database": True},

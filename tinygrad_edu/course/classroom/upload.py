@@ -32,7 +32,7 @@ def score_column(roster: Roster, assignment: str, title: str | None) -> int | No
 def filled_in(
     roster: Roster, place: int | None, assignment: str, scores: Mapping[int, float], max_score: float
 ) -> tuple[bytes, str]:
-    """The file, and a sentence on what was done. `scores` is by line; other students' cells stay as they are."""
+    """The file, and a sentence on what was done. `scores` is by line; other cells stay as they are."""
     header = list(roster.table.header)
     rows = {line: list(row) for line, row in roster.table.rows.items()}
     said = f'column "{header[place]}"' if place is not None else f'a new column "{assignment}" (see --column)'

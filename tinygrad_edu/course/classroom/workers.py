@@ -1,12 +1,15 @@
-"""Autograde on every core. Workers are kept, since loading nbgrader costs more than grading a notebook."""
+"""Autograde on every core. Each worker is a process, so that even one that dies costs only one submission."""
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
@@ -62,13 +65,18 @@ def autograde(course: Course, assignment: str, students: list[str], jobs: int) -
 
 class _Worker:
     def __init__(self, root: Path, assignment: str) -> None:
-        context = multiprocessing.get_context("spawn")
+        if sys.platform == "win32":
+            context = multiprocessing.get_context("spawn")
+        else:
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload([__name__])  # so that nbgrader loads once for all workers
         self.family = Family()
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(
             target=_work, args=(root, assignment, theirs, self.family.mark), daemon=True
         )
-        self.process.start()
+        with _ctrl_c_held():
+            self.process.start()
         theirs.close()
 
     def give(self, student: str) -> None:
@@ -90,9 +98,24 @@ class _Worker:
         self.pipe.close()
 
 
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A process started meanwhile is deaf to Ctrl-C, and so prints no traceback of its own."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _work(root: Path, assignment: str, pipe: Connection, mark: str) -> None:
     if sys.platform != "win32":
         os.setsid()  # Ctrl-C is for the main process, which then stops this one
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})  # a kernel must hear its interrupt
     silence = os.open(os.devnull, os.O_WRONLY)  # a kernel echoes its children's output to these two
     os.dup2(silence, 1)
     os.dup2(silence, 2)
