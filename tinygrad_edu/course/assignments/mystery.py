@@ -18,11 +18,13 @@ INTRODUCTION = """
     1. **Name the line** where the trouble begins (1 mark). Give the number in the comment at its end,
        even if you have since added or removed lines.
     2. **Mend it** (3 marks), in the program's own cell. Any mend will do that makes the program do what is
-       described. Keep the sizes, the optimizer's settings and the number of steps: the check starts from
-       weights of its own, and compares your losses with a healthy run's. The marking does the same on new
-    data. 3. **Explain it** (2 marks), in two to four sentences.
+       described. Keep the sizes, the learning rate, the momentum and the number of steps: the check starts
+       from weights of its own, and compares your losses with a healthy run's. The marking does the same on
+       new data.
+    3. **Explain it** (2 marks), in two to four sentences.
 
-    Begin each by running its last check, which shows the symptom. Then record a few steps in a new cell:
+    Begin each by running the program and its `check_mend`, which shows the symptom.
+    Then record a few steps in a new cell:
 
     ```python
     with tg.record() as trace:
@@ -60,7 +62,8 @@ def _set(paper: Paper, number: int, program: Program, fault: Fault) -> None:
     # A solution region cannot hold starter code. So the mended program follows the line's number, where it
     # replaces the faulty one in the instructor's version alone.
     answer = f"faulty_line_{number}"
-    paper.answer(f"{name}-line", f"def {answer}():", f"    return {line}\n\n\n{mystery.healthy}")
+    start = f'def {answer}():\n    """Return the number at the end of the faulty line."""'
+    paper.answer(f"{name}-line", start, f"    return {line}\n\n\n{mystery.healthy}")
     paper.test(
         f"{name}-line",
         1,

@@ -14,8 +14,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 HANDING_IN = """
     ## Before you hand in
 
-    Choose **Kernel ▸ Restart Kernel and Run All Cells**, and see that every check still passes. Then save,
-    and hand in this file under its own name.
+    Choose **Kernel ▸ Restart Kernel and Run All Cells**, and see that every check still passes. The run
+    stops at a check that fails; the marking does not, so later parts still count. Then save, and hand in this
+    file under its own name.
 
     You may add cells of your own. Do not copy, move or delete the ones that you were given: the marking
     finds your work by them.

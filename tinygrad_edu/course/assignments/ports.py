@@ -93,7 +93,7 @@ LOSSES = [
         """,
     ),
     Function(
-        "charges more for guessing too low than for guessing too high",
+        "squares the error of a guess that is too low, but not of one that is too high",
         """
         error = targets[i] - predictions[i]
         if error > 0:

@@ -26,7 +26,8 @@ GRAPH = """
 
     The forward pass is written for you. It leaves behind a **node** for every value. A **leaf** is a node
     that no step made: a weight, or data. Any other node remembers its `inputs` and its `pullback`, which
-    returns one cotangent for each of them.
+    returns one cotangent for each of them. The checks build nodes of their own, with the same four
+    attributes.
 """
 
 FORWARD = """
@@ -59,7 +60,7 @@ ORDER = """
 
     On paper, you could not run the pullback of `u` until you had heard from every step that uses `u`.
     Write `backward_order(root)`. It returns a list of `root` and all the nodes that it depends on, leaves
-    included. Each appears **once**, and **ahead of its own inputs**.
+    included. Each appears **once**, and **earlier in the list than its own inputs**.
 
     Nodes can go in sets, and be the keys of dicts. Recursion will do for now, though part 5 will make you
     think again.
