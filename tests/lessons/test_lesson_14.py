@@ -64,7 +64,7 @@ def test_the_devices_agree_on_the_loss_and_differ_tenfold_in_the_gradient(notebo
 
     (cpu_loss, cpu_norm), (sim_loss, sim_norm) = run("cpu"), run("sim")
     assert cpu_loss == sim_loss
-    assert 8 < cpu_norm / sim_norm < 15
+    assert 10 < cpu_norm / sim_norm < 15
 
 
 @pytest.mark.parametrize("thread", ["old_thread", "new_thread"])

@@ -44,7 +44,7 @@ QUESTIONS = {
             ),
             Choice(
                 "In the pullback of `embedding`",
-                "It receives the same cotangent on both devices, and returns one that is about ten times "
+                "It receives the same cotangent on both devices, and returns one that is over ten times "
                 "smaller on the simulated GPU. Part of the gradient has gone missing.",
                 right=True,
             ),
