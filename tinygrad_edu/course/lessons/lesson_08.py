@@ -86,7 +86,7 @@ class SmallGAN:
 
 def right_round(gan: SmallGAN, real: tg.Tensor, noise: tg.Tensor, turns: int) -> None:
     def doubt() -> tg.Tensor:
-        return tg.log(1 - gan.discriminator(gan.generator(noise))).mean()
+        return tg.mean(tg.log(1 - gan.discriminator(gan.generator(noise))))
 
     gan.d_optimizer.zero_grad()
     (-tg.log(gan.discriminator(real)).mean() - doubt()).backward()
