@@ -78,6 +78,13 @@ def a_rule_that_catches_a_constructor():
         tg.gradient(lambda w: model(tg.ones(2, 3)) * w, 1.0)  # <- rule-changes-value
 
 
+def a_rule_that_sends_its_value_to_the_host():
+    x = tg.ones(1, 1, device="sim", requires_grad=True)
+    with tg.using_rule(tg.neg, lambda x: (-x.get(), lambda dy: (-dy,))):
+        y = -x  # <- rule-changes-value
+    nn.Linear(1, 1).to("sim")(y)
+
+
 def a_modules_rule_that_forgets_the_bias():
     def rule(layer, x):
         return x @ layer.weight.array.T, lambda dy: (None, None)

@@ -31,7 +31,7 @@ def test_the_loader_is_a_host_tensor_only_under_the_gradient(lesson, capsys):
 
 def test_the_challenge_rests_on_the_call_of_the_loader(lesson):
     trace = lesson.record_cell("--blame before")
-    assert ("rule-changes-value", "probabilities = model(x)") in blamed(trace)
+    assert blamed(trace) == [("rule-changes-value", "probabilities = model(x)")]
     assert [one.origin.name for one in trace.findings if one.kind == "rule-changes-value"] == ["DataLoader"]
     assert {step.direction for step in trace.steps} == {"forward"}
 

@@ -39,7 +39,7 @@ def mismatch_error(name: str, tensors: Sequence[Tensor]) -> DeviceMismatchError:
 def _origin(behind: list[Tensor], gpu: str) -> str:
     home = behind[0].device.label
     suspects = [source for x in behind for source in _sources(x) if source.device is x.device]
-    named = [_find(suspect) for suspect in suspects[:8]]
+    named = [_find(suspect) for suspect in suspects[:8] or behind]  # none, if it came from the GPU
     found = next((one for one in named if one and (one.in_module or one.value.requires_grad)), None)
     if found is None:
         shape = f"of shape {behind[0].shape}"

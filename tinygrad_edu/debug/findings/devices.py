@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import failures_from, names_of, unshaped
+from tinygrad_edu.debug.findings.paths import behind, failures_from, names_of, unshaped
 from tinygrad_edu.debug.run import Back, Leaf, Op, Row, Run
 from tinygrad_edu.devices import ScalarIndexingError
 from tinygrad_edu.engine.errors import DeviceMismatchError
@@ -38,11 +38,9 @@ def device_mismatch(run: Run) -> Iterator[Finding]:
             "Make new arrays in a pullback with np.zeros_like(dy), which stays on the device of dy.",
             step,
         )
-    elif step:
-        behind = [(unshaped(x.source), x.value) for x in step.tensors]
-        hosted = [
-            leaf for leaf, value in behind if isinstance(leaf, Leaf) and value and value.device == "cpu"
-        ]
+    elif step and not _misled_by_a_rule(step):
+        given = [(unshaped(x.source), x.value) for x in step.tensors]
+        hosted = [leaf for leaf, value in given if isinstance(leaf, Leaf) and value and value.device == "cpu"]
         left = [leaf for leaf in hosted if leaf.is_parameter] or [leaf for leaf in hosted if leaf.name]
         devices = sorted({_in_words(x.value.device) for x in step.tensors if x.value})
         who = f": {names_of(left)} stayed behind on the cpu" if left else ""
@@ -59,6 +57,11 @@ def device_mismatch(run: Run) -> Iterator[Finding]:
             f"{step.label} met tensors on {' and '.join(devices)}{who}. A kernel sees one device's memory."
         )
         yield Finding("device-mismatch", message, advice, step, acquit=_one_device)
+
+
+def _misled_by_a_rule(op: Op) -> bool:
+    """A rule further up gave a result of its own making, which is the cause: see rule-changes-value."""
+    return any(isinstance(source, Op) and source.unlike_plain_call for source in behind([op]))
 
 
 def _one_device(row: Row) -> str | None:
