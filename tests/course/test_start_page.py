@@ -22,3 +22,12 @@ def test_every_lesson_is_on_the_map():
     assert {path.name for path in LESSONS.glob("[0-9]*.ipynb")} == {
         link for link in LINKS if link.endswith(".ipynb")
     }
+
+
+def test_the_map_gives_each_lessons_own_title_and_time():
+    rows = [line for cell in CELLS for line in cell.source.splitlines()]
+    for path in LESSONS.glob("[0-9]*.ipynb"):
+        opening = nbformat.read(path, 4).cells[0].source
+        (row,) = (row for row in rows if row.startswith(f"| **{path.name[:2]}**"))
+        assert opening.splitlines()[0].split("· ")[1] in row
+        assert re.search(r"about (\d+) minutes", opening)[1] + "&nbsp;min" in row
