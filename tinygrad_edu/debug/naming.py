@@ -45,7 +45,7 @@ def variable_name(thing: Any, *, inside_modules: bool) -> str:
 
 
 def name_among(variables: Mapping[str, Any], thing: Any, depth: int) -> str:
-    """The shortest way from `variables` to `thing`, through modules, lists and dicts."""
+    """The shortest way from `variables` to `thing`, through modules, lists, dicts and the user's objects."""
     level = [
         (name, value) for name, value in variables.items() if name[0] != "_" and name not in ("In", "Out")
     ]
@@ -58,7 +58,8 @@ def name_among(variables: Mapping[str, Any], thing: Any, depth: int) -> str:
 
 
 def _inside(name: str, value: Any) -> list[tuple[str, Any]]:
-    if issubclass(type(value), Module):
+    is_the_users_own = type(value).__module__ == "__main__" and hasattr(value, "__dict__")
+    if issubclass(type(value), Module) or is_the_users_own:
         return [(f"{name}.{key}", item) for key, item in vars(value).items() if key[0] != "_"]
     if type(value) in (list, tuple) and len(value) <= _LONGEST_LIST:
         return [(f"{name}[{position}]", item) for position, item in enumerate(value)]

@@ -60,15 +60,15 @@ def _worst_input(op: Op) -> Argument | None:
 
 def _non_finite_finding(run: Run, step: Op | Back, reached: str) -> Finding:
     op = step.op if isinstance(step, Back) else step
-    if isinstance(step, Back) and not _worst_input(op) and not _is_bad(op.output):
+    if isinstance(step, Back) and not _worst_input(op):
         made = next((dx for dx in step.returned.values() if _is_bad(dx)), None)
         return Finding(
             "non-finite",
             f"The pullback of {op.label} turned a finite cotangent into {_word(made)}, "
             f"which reached {reached}. "
-            "Its slope is infinite at some input, and even 0 times infinity is NaN.",
-            "Keep that input away from the bad point: add a small epsilon, clamp it, "
-            "or mask the input as well as the output.",
+            "Its slope is not finite at some input, and even 0 times infinity is NaN.",
+            "Keep that input away from the bad point. If you mask the output, mask the input too; "
+            "otherwise add a small epsilon, or use a steadier form.",
             step,
             (op,),
             _acquit_of_nan,

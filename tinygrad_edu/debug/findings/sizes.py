@@ -90,8 +90,8 @@ def vanishing_gradient(run: Run) -> Iterator[Finding]:
                 "vanishing-gradient",
                 f"The cotangent shrinks step after step. At {crossing.label} it has fallen a million-fold, "
                 f"so almost no gradient is left for {names_of(reversed(starved[crossing]))}.",
-                "Scale the first weights to the depth (nn.init.kaiming_normal_), prefer ReLU to sigmoid, "
-                "or add skip connections.",
+                "Scale the first weights to the depth (nn.init.kaiming_normal_), or add skip connections. "
+                "A sigmoid, if there is one, takes at least three quarters off each time.",
                 crossing,
                 _on_the_slope(paths, crossing),
             )
@@ -99,5 +99,5 @@ def vanishing_gradient(run: Run) -> Iterator[Finding]:
 
 
 def _on_the_slope(paths: dict[Back, Path], crossing: Back) -> tuple[Back, ...]:
-    """No one step is at fault: each of its kind multiplies by much the same."""
-    return tuple(back for back in paths if back.name == crossing.name)
+    """No one step is at fault: every step of that line has its share."""
+    return tuple(back for back in paths if back.site == crossing.site or back.name == crossing.name)
