@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Mapping
 
-from tinygrad_edu.engine.errors import BackwardError, SavedValueChangedError
+from tinygrad_edu.engine.errors import BackwardError, GraphFreedError, SavedValueChangedError
 from tinygrad_edu.engine.sites import LIBRARY, Site
 from tinygrad_edu.engine.tensor import Node, Step, describe
 from tinygrad_edu.rules.types import Array
@@ -34,6 +34,11 @@ def _line_of_user_rule(cause: Exception) -> Site | None:
 def _origin(step: Step, dy: Array, cause: Exception, drift: Mapping[Node, Step]) -> str | None:
     if isinstance(cause, SavedValueChangedError):
         return f"The write was at {cause.site.quoted()}"
+    if isinstance(cause, GraphFreedError):
+        return (
+            "Compute the loss afresh, .detach() what is carried over from the last batch, "
+            "or pass retain_graph=True the first time."
+        )
     if step in drift:
         return f"The {dy.dtype} began in the pullback of {drift[step].name}, at {drift[step].site.quoted()}"
     if any(drift.get(node) is step for node in step.inputs if node is not None):

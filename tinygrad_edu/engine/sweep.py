@@ -93,10 +93,7 @@ def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Itera
     if observer:
         observer.pullback_starts(step, dy)
     if step.pullback is None:
-        raise GraphFreedError(
-            "an earlier backward() has freed the values that it saved. Compute the loss afresh, .detach() "
-            "what is carried over from the last batch, or pass retain_graph=True the first time"
-        )
+        raise GraphFreedError("an earlier backward() has freed the values that it saved")
     require_unchanged(step)
     for position, (node, dx) in enumerate(zip(step.inputs, step.pullback(dy), strict=True)):
         if node is None or (wanted is not None and node not in wanted):
