@@ -1,6 +1,7 @@
 """Optimizers: they move each parameter against its gradient, in place."""
 
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,18 +10,18 @@ import numpy as np
 from tinygrad_edu import devices
 from tinygrad_edu.devices import Array, kernels_for
 from tinygrad_edu.engine import Tensor, mode
+from tinygrad_edu.engine.entry import require_fitting_grad
 from tinygrad_edu.engine.saved import stamp
 from tinygrad_edu.engine.subset import strict, unknown_name
-from tinygrad_edu.engine.tensor import describe
+from tinygrad_edu.engine.tensor import alike
 from tinygrad_edu.nn.module import clear_gradients
 
 __all__ = ["SGD", "Adam", "Optimizer"]
 
 Settings = dict[str, Any]
 
-live_optimizers: "weakref.WeakSet[Optimizer]" = (
-    weakref.WeakSet()
-)  # to tell a forgotten parameter from another's
+# To tell a parameter that was forgotten from one that another optimizer holds.
+live_optimizers: "weakref.WeakSet[Optimizer]" = weakref.WeakSet()
 
 
 class Optimizer:
@@ -38,7 +39,7 @@ class Optimizer:
             )
         groups = listed if isinstance(listed[0], dict) else [{"params": listed}]
         self.param_groups = [_checked_group(group, defaults) for group in groups]
-        self.state: dict[Tensor, dict[str, Any]] = {}
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         if len(set(self.parameters())) < len(self.parameters()):
             raise ValueError("the optimizer got one parameter twice, and would update it twice; list it once")
         live_optimizers.add(self)
@@ -55,12 +56,8 @@ class Optimizer:
         updates = [
             (p, p.grad, group) for group in self.param_groups for p in group["params"] if p.grad is not None
         ]
-        for parameter, grad, _ in updates:  # first, so that a failure changes nothing
-            if not _alike(parameter.array, grad.array):
-                raise RuntimeError(
-                    f"a parameter is {describe(parameter.array)}, and its gradient {describe(grad.array)}; "
-                    "call zero_grad() after changing a parameter's .data"
-                )
+        for parameter, _, _ in updates:  # first, so that a failure changes nothing
+            require_fitting_grad(parameter)
         if mode.observer:
             mode.observer.optimizer_steps(self)
         stamp(*(parameter.array for parameter, _, _ in updates))
@@ -72,18 +69,17 @@ class Optimizer:
 
     def _state_of(self, parameter: Tensor) -> dict[str, Any]:
         """The optimizer's memory of `parameter`, which follows it to another dtype or device."""
-        state = self.state.setdefault(parameter, {})
+        state = self.state[parameter]
         for name, value in state.items():
-            if name != "step" and not _alike(value, parameter.array):
+            if name != "step" and not alike(value, parameter.array):
                 state[name] = devices.move(value.astype(parameter.dtype), parameter.device)
         return state
 
     def update(self, weights: Array, gradient: Array, state: dict[str, Any], settings: Settings) -> None:
         raise NotImplementedError
 
-
-def _alike(a: Array, b: Array) -> bool:
-    return type(a) is type(b) and a.dtype == b.dtype and a.shape == b.shape
+    def __getattr__(self, name: str) -> Any:
+        raise unknown_name(type(self).__name__, name, dir(self))
 
 
 def _checked_group(group: Settings, defaults: Settings) -> Settings:

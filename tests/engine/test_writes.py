@@ -140,3 +140,29 @@ def test_a_write_that_does_not_fit_changes_nothing(write, words, device):
     with pytest.raises(RuntimeError, match=words):
         write(x)
     assert x.tolist() == [0, 1, 2]
+
+
+def test_a_view_that_had_to_copy_still_passes_writes_on_or_refuses_them(device):
+    base = tg.ones(2, 3, device=device).T
+    flat = base.view(-1)
+    flat[:2].zero_()
+    for behind_its_back in base, flat.detach():
+        with pytest.raises(RuntimeError, match="part ways"):
+            behind_its_back.zero_()
+    assert base.tolist() == [[0, 0], [1, 1], [1, 1]]
+
+
+def test_a_view_taken_under_no_grad_takes_no_tracked_write(device):
+    h = leaf([1.0, 2.0], device) + 1
+    with tg.no_grad():
+        view = h[:1]
+    with pytest.raises(RuntimeError, match="taken under no_grad"):
+        view *= 2
+    assert h.tolist() == [2, 3]
+
+
+def test_a_gradient_may_seed_the_sweep_that_adds_to_it(device):
+    a, b = leaf([1.0], device), leaf([1.0], device)
+    (a + b).backward()
+    (a + b).backward(a.grad)
+    assert a.grad.tolist() == b.grad.tolist() == [2]

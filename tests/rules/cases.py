@@ -75,6 +75,12 @@ def two_operands(draw):
     return operands[:: draw.one_of(1, -1)], {}
 
 
+@case(arithmetic.floor_divide, arithmetic.remainder)
+def dividend_and_divisor(draw):
+    shape = draw.shape()
+    return [draw.reals(*shape), draw.one_of(draw.reals(*draw.broadcastable(shape)), 0.7)], {}
+
+
 @case(arithmetic.pow)
 def power(draw):
     shape = draw.shape()

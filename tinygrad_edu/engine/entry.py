@@ -10,7 +10,7 @@ from tinygrad_edu.engine.errors import BackwardError
 from tinygrad_edu.engine.mode import mode, switched
 from tinygrad_edu.engine.saved import stamp
 from tinygrad_edu.engine.sweep import sweep
-from tinygrad_edu.engine.tensor import Node, Step, Tensor, describe, wrap
+from tinygrad_edu.engine.tensor import Node, Step, Tensor, alike, describe, wrap
 
 
 def backward(output: Tensor, gradient: Any = None, retain_graph: bool | None = False) -> None:
@@ -28,6 +28,8 @@ def backward(output: Tensor, gradient: Any = None, retain_graph: bool | None = F
         gradients = sweep(root, _seed(output, gradient), free=not retain_graph)
     except BackwardError as error:
         raise error.with_traceback(None) from None  # the engine's frames would say nothing more
+    for leaf in gradients:
+        require_fitting_grad(leaf)
     # Only now, so that a sweep which fails leaves every .grad as it was.
     for leaf, total in gradients.items():
         if not leaf.requires_grad:  # frozen since the forward pass
@@ -37,6 +39,14 @@ def backward(output: Tensor, gradient: Any = None, retain_graph: bool | None = F
         else:
             leaf._grad.array += total
             stamp(leaf._grad.array)
+
+
+def require_fitting_grad(leaf: Tensor) -> None:
+    if leaf._grad is not None and leaf.is_leaf and not alike(leaf.array, leaf._grad.array):
+        raise RuntimeError(
+            f"a parameter is {describe(leaf.array)}, and its gradient {describe(leaf._grad.array)}; "
+            "call zero_grad() after changing a parameter's .data"
+        )
 
 
 def pullback(f: Callable[..., Tensor], *args: Any) -> tuple[Tensor, Callable[..., tuple[Any, ...]]]:
@@ -148,7 +158,7 @@ def _seed(output: Tensor, dy: Any) -> Array:
         raise RuntimeError(
             f"the cotangent must be like the output, {describe(output.array)}, not {describe(seed)}"
         )
-    return seed
+    return seed.copy()  # it may be some leaf's .grad, which is about to be added to
 
 
 def _own_copy(total: Array, leaf: Tensor) -> Tensor:

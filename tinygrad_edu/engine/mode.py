@@ -1,8 +1,8 @@
 """The engine's switches. Each thread has its own, so a `with` block in one cannot reach into another."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tinygrad_edu.engine.observer import Observer
@@ -30,6 +30,7 @@ def switched(**settings: Any) -> Iterator[None]:
         vars(mode).update(before)
 
 
-def no_grad() -> AbstractContextManager[None]:
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """A block, or a decorated function, in which operations leave no steps behind."""
-    return switched(grad_enabled=False)
+    block = switched(grad_enabled=False)
+    return block if function is None else block(function)

@@ -44,6 +44,7 @@ class View(NamedTuple):
     options: dict[str, Any]
     root: Tensor  # the tensor that owns the memory
     root_step: Step | None  # its grad_fn when the view was taken
+    under_no_grad: bool
 
 
 class Tensor(Methods["Tensor"]):
@@ -55,9 +56,9 @@ class Tensor(Methods["Tensor"]):
 
     __array_priority__ = 1000  # so that NumPy leaves `array * tensor` to us
 
-    def __init__(self, data: Any = ()) -> None:
+    def __init__(self, data: Any = (), *sizes: int) -> None:
         """A float32 tensor of `data`, as PyTorch's constructor makes. Prefer `tensor(data)`."""
-        if isinstance(data, int):
+        if sizes or isinstance(data, int):
             raise NotImplementedError("Tensor(size) is not supported; use zeros(size)")
         self.array = np.array(data, np.float32)
 
@@ -132,6 +133,10 @@ def wrap(array: Array) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor.array = array
     return tensor
+
+
+def alike(a: Array, b: Array) -> bool:
+    return type(a) is type(b) and a.dtype == b.dtype and a.shape == b.shape
 
 
 def describe(array: Array) -> str:

@@ -1,6 +1,7 @@
 """Layers for images, which are (batch, channels, height, width)."""
 
 import math
+from typing import Any
 
 from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor
@@ -24,6 +25,9 @@ class Conv2d(Module):
         dilation: Size = 1,
         groups: int = 1,
         bias: bool = True,
+        *,
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         only("Conv2d", groups=(groups, 1))
         self.in_channels, self.out_channels = in_channels, out_channels
@@ -33,6 +37,7 @@ class Conv2d(Module):
         fan_in = in_channels * math.prod(self.kernel_size)
         self.weight = default_parameter(fan_in, out_channels, in_channels, *self.kernel_size)
         self.bias = default_parameter(fan_in, out_channels) if bias else None
+        self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.conv2d(
@@ -53,6 +58,9 @@ class ConvTranspose2d(Module):
         groups: int = 1,
         bias: bool = True,
         dilation: Size = 1,
+        *,
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         only("ConvTranspose2d", groups=(groups, 1))
         self.in_channels, self.out_channels = in_channels, out_channels
@@ -62,7 +70,9 @@ class ConvTranspose2d(Module):
         fan_in = out_channels * math.prod(self.kernel_size)  # PyTorch always counts the weight's dim 1
         self.weight = default_parameter(fan_in, in_channels, out_channels, *self.kernel_size)
         self.bias = default_parameter(fan_in, out_channels) if bias else None
+        self.to(device=device, dtype=dtype)
 
+    @strict
     def forward(self, input: Tensor) -> Tensor:
         return F.conv_transpose2d(
             input,
@@ -78,10 +88,16 @@ class ConvTranspose2d(Module):
 class MaxPool2d(Module):
     @strict
     def __init__(
-        self, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        *,
+        ceil_mode: bool = False,
     ) -> None:
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation = padding, dilation
+        self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
 
     def forward(self, input: Tensor) -> Tensor:
         return F.max_pool2d(
@@ -90,25 +106,37 @@ class MaxPool2d(Module):
             stride=self.stride,
             padding=self.padding,
             dilation=self.dilation,
+            ceil_mode=self.ceil_mode,
         )
 
 
 class BatchNorm2d(Module):
     @strict
     def __init__(
-        self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.weight = Parameter(ops.ones(num_features)) if affine else None
         self.bias = Parameter(ops.zeros(num_features)) if affine else None
-        self.register_buffer("running_mean", ops.zeros(num_features))
-        self.register_buffer("running_var", ops.ones(num_features))
-        self.register_buffer("num_batches_tracked", ops.tensor(0))
+        self.register_buffer("running_mean", ops.zeros(num_features) if track_running_stats else None)
+        self.register_buffer("running_var", ops.ones(num_features) if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", ops.tensor(0) if track_running_stats else None)
+        self.track_running_stats = track_running_stats
+        self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         need_tensor("BatchNorm2d", input)
         if input.ndim != 4:
             raise ValueError(f"BatchNorm2d takes (batch, channels, height, width), not shape {input.shape}")
+        if self.running_mean is None or (self.training and not self.track_running_stats):
+            return F.batch_norm(input, None, None, self.weight, self.bias, training=True, eps=self.eps)
         # With no momentum, the running statistics are the plain average over all batches.
         momentum = 1 / (int(self.num_batches_tracked) + 1) if self.momentum is None else self.momentum
         y = F.batch_norm(

@@ -1,10 +1,11 @@
 """Ways to give a parameter its first values. Each writes in place, outside the graph."""
 
 import math
+from typing import Any
 
 from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor, no_grad
-from tinygrad_edu.engine.subset import strict
+from tinygrad_edu.engine.subset import strict, unknown_name
 from tinygrad_edu.nn.module import Parameter
 from tinygrad_edu.ops.operands import need_floats
 from tinygrad_edu.ops.writing import copy_
@@ -50,3 +51,7 @@ def kaiming_normal_(
         )
     fan = tensor.shape[1 if mode == "fan_in" else 0] * math.prod(tensor.shape[2:])
     return normal_(tensor, std=gains[nonlinearity] / math.sqrt(max(fan, 1)))
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("nn.init", name, __all__)

@@ -1,5 +1,7 @@
 """Layers for vectors and sequences, and activations."""
 
+from typing import Any
+
 from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor
 from tinygrad_edu.engine.subset import strict
@@ -11,10 +13,13 @@ from tinygrad_edu.ops.operands import need_tensor
 
 class Linear(Module):
     @strict
-    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
         self.in_features, self.out_features = in_features, out_features
         self.weight = default_parameter(in_features, out_features, in_features)
         self.bias = default_parameter(in_features, out_features) if bias else None
+        self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -22,12 +27,25 @@ class Linear(Module):
 
 class Embedding(Module):
     @strict
-    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.weight = Parameter(ops.randn(num_embeddings, embedding_dim))
+        self.padding_idx = padding_idx
+        rows = ops.randn(num_embeddings, embedding_dim)
+        if padding_idx is not None:
+            rows[padding_idx] = 0
+        self.weight = Parameter(rows)
+        self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight)
+        return F.embedding(input, self.weight, padding_idx=self.padding_idx)
 
 
 class RNNCell(Module):
@@ -35,7 +53,13 @@ class RNNCell(Module):
 
     @strict
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh"
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
@@ -44,6 +68,7 @@ class RNNCell(Module):
         self.weight_hh = default_parameter(hidden_size, hidden_size, hidden_size)
         self.bias_ih = default_parameter(hidden_size, hidden_size) if bias else None
         self.bias_hh = default_parameter(hidden_size, hidden_size) if bias else None
+        self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         need_tensor("RNNCell", input)

@@ -25,6 +25,10 @@ class Parameter(Tensor):
         if mode.observer and data.grad_fn:
             mode.observer.cut("Parameter", [data], self)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """As in PyTorch, the copy starts with no gradient."""
+        return type(self)(wrap(self.array.copy()), self.requires_grad)
+
 
 def observed_call(
     function: Any, plain: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -65,6 +69,7 @@ class Module:
             )
         super().__setattr__(name, value)
 
+    @strict
     def register_buffer(self, name: str, tensor: Tensor | None) -> None:
         """Keep a tensor that is saved and moved with the module, but not trained."""
         self._buffer_names = (*self._buffer_names, name)
@@ -101,6 +106,7 @@ class Module:
         function(self)
         return self
 
+    @strict
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
         """A parameter that is shared comes once, under its first name."""
         seen = set()
@@ -109,13 +115,16 @@ class Module:
                 seen.add(id(tensor))
                 yield name, tensor
 
+    @strict
     def parameters(self) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters())
 
+    @strict
     def state_dict(self) -> dict[str, Tensor]:
         """The parameters and buffers by name. They share the module's memory: deepcopy to keep a snapshot."""
         return {name: wrap(tensor.array) for name, tensor in self._state().items()}
 
+    @strict
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> None:
         """Copy `state_dict` in. If any of it does not fit, nothing is changed."""
         own = self._state()
@@ -144,15 +153,16 @@ class Module:
         return self
 
     def train(self, mode: bool = True) -> Self:
-        for module in self.modules():
-            module.training = mode
+        self.training = mode
+        for child in self._children().values():
+            child.train(mode)
         return self
 
     def eval(self) -> Self:
         return self.train(False)
 
     @strict
-    def to(self, *targets: Any, device: Any = None, dtype: Any = None) -> Self:
+    def to(self, *targets: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
         """Move or convert in place. Each parameter stays the same object, so an optimizer still holds it."""
         device, dtype = destination(targets, device, dtype)
         if dtype is not None and dtype.kind != "f":

@@ -1,10 +1,11 @@
 """Helpers for a training loop."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor, no_grad
-from tinygrad_edu.engine.subset import only, strict
+from tinygrad_edu.engine.subset import only, strict, unknown_name
 
 __all__ = ["clip_grad_norm_"]
 
@@ -23,3 +24,7 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, norm
         for gradient in gradients:
             gradient.mul_(factor)
     return total
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("nn.utils", name, __all__)

@@ -15,7 +15,7 @@ from tinygrad_edu.ops.arithmetic import (
     where,
 )
 from tinygrad_edu.ops.comparing import allclose, eq, ge, gt, le, lt, ne
-from tinygrad_edu.ops.converting import clone, detach
+from tinygrad_edu.ops.converting import clone, detach, numel
 from tinygrad_edu.ops.elementwise import (
     abs,
     cos,
@@ -69,6 +69,7 @@ from tinygrad_edu.ops.reducing import (
     var,
 )
 from tinygrad_edu.ops.shaping import cat, flatten, permute, reshape, squeeze, stack, transpose, unsqueeze
+from tinygrad_edu.ops.writing import clamp_, relu_, zero_
 
 __all__ = [
     "add", "sub", "mul", "div", "pow", "maximum", "minimum", "clamp", "where", "masked_fill", "matmul",
@@ -80,7 +81,7 @@ __all__ = [
     "log_softmax",
     "reshape", "flatten", "squeeze", "unsqueeze", "transpose", "permute", "cat", "stack",
     "gather",
-    "clone", "detach",
+    "clone", "detach", "numel", "clamp_", "relu_", "zero_",
     "tensor", "from_numpy", "zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn",
     "randint", "randperm", "zeros_like", "ones_like", "randn_like", "FloatTensor", "LongTensor",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from tinygrad_edu.ops.operands import (
     reshape_to,
 )
 from tinygrad_edu.rules import arithmetic, products
+from tinygrad_edu.rules.types import Rule
 
 
 def _scaled(other: Any, alpha: float) -> Any:
@@ -50,21 +51,49 @@ def div(input: Operand, other: Operand) -> Tensor:
     return broadcasting(arithmetic.div, *promote("div", input, other, to_float=True))
 
 
+def _kind(a: Any, b: Any) -> str:
+    """Whether two promoted operands are Booleans ("b"), floats ("f") or integers."""
+    return str((a if isinstance(a, Tensor) else b).dtype.kind)
+
+
+def _whole_division(rule: Rule, input: Operand, other: Operand) -> Tensor:
+    a, b = promote(rule.__name__, input, other)
+    if _kind(a, b) == "b" or (_kind(a, b) != "f" and np.any(getattr(b, "array", b) == 0)):
+        raise RuntimeError("// and % can divide neither Booleans, nor integers by 0; convert with .float()")
+    return broadcasting(rule, a, b)
+
+
+@operation
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    return _whole_division(arithmetic.floor_divide, input, other)
+
+
+@operation
+def remainder(input: Operand, other: Operand) -> Tensor:
+    return _whole_division(arithmetic.remainder, input, other)
+
+
 @operation
 def pow(input: Operand, exponent: Operand) -> Tensor:
+    if isinstance(input, int | float):
+        need_tensor("pow", exponent)
     a, b = promote("pow", input, exponent)
-    if (a if isinstance(a, Tensor) else b).dtype.kind != "f" and np.any(getattr(b, "array", b) < 0):
-        raise RuntimeError("negative powers of integers are not supported; convert with .float()")
+    if _kind(a, b) == "b":
+        raise NotImplementedError("powers of Booleans are not supported; convert with .float()")
+    if _kind(a, b) != "f" and np.any(getattr(b, "array", b) < 0):
+        raise NotImplementedError("negative powers of integers are not supported; convert with .float()")
     return broadcasting(arithmetic.pow, a, b)
 
 
 @operation
-def maximum(input: Operand, other: Operand) -> Tensor:
+def maximum(input: Tensor, other: Tensor) -> Tensor:
+    need_tensor("maximum", input, other)
     return broadcasting(arithmetic.maximum, *promote("maximum", input, other))
 
 
 @operation
-def minimum(input: Operand, other: Operand) -> Tensor:
+def minimum(input: Tensor, other: Tensor) -> Tensor:
+    need_tensor("minimum", input, other)
     return broadcasting(arithmetic.minimum, *promote("minimum", input, other))
 
 

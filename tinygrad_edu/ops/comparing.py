@@ -5,39 +5,51 @@ import numpy as np
 from tinygrad_edu.engine import Tensor, operation
 from tinygrad_edu.engine.forward import require_one_device
 from tinygrad_edu.engine.subset import strict
-from tinygrad_edu.ops.operands import Operand, broadcast_shape, broadcasting, need_same_dtype, promote
+from tinygrad_edu.ops.operands import (
+    Operand,
+    broadcast_shape,
+    broadcasting,
+    need_same_dtype,
+    need_tensor,
+    promote,
+)
 from tinygrad_edu.rules import discrete
 from tinygrad_edu.rules.types import Rule
 
 
-@operation
-def eq(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.eq, *promote("eq", input, other))
+def _compare(rule: Rule, input: Tensor, other: Operand) -> Tensor:
+    need_tensor(rule.__name__, input)
+    return broadcasting(rule, *promote(rule.__name__, input, other))
 
 
 @operation
-def ne(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.ne, *promote("ne", input, other))
+def eq(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.eq, input, other)
 
 
 @operation
-def lt(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.lt, *promote("lt", input, other))
+def ne(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.ne, input, other)
 
 
 @operation
-def le(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.le, *promote("le", input, other))
+def lt(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.lt, input, other)
 
 
 @operation
-def gt(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.gt, *promote("gt", input, other))
+def le(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.le, input, other)
 
 
 @operation
-def ge(input: Operand, other: Operand) -> Tensor:
-    return broadcasting(discrete.ge, *promote("ge", input, other))
+def gt(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.gt, input, other)
+
+
+@operation
+def ge(input: Tensor, other: Operand) -> Tensor:
+    return _compare(discrete.ge, input, other)
 
 
 def logical(rule: Rule, *values: Operand) -> Tensor:

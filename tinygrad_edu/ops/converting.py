@@ -81,6 +81,11 @@ def item(input: Tensor) -> Any:
     return devices.move(input.array, CPU).item()
 
 
+def numel(input: Tensor) -> int:
+    need_tensor("numel", input)
+    return int(input.array.size)
+
+
 def tolist(input: Tensor) -> Any:
     _cut("tolist", input)
     return devices.move(input.array, CPU).tolist()

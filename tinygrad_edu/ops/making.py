@@ -165,6 +165,8 @@ def arange(
     natural = (
         float32 if result_dtype([as_operand("arange", x) for x in (start, end, step)]).kind == "f" else int64
     )
+    if natural == float32 and dtype is not None and check_dtype(dtype).kind != "f":
+        raise NotImplementedError("arange of floats with an integer dtype is not supported; give it integers")
     start, end, step = map(float if natural == float32 else int, (start, end, step))
     if step == 0 or (end - start) * step < 0 or not math.isfinite(end - start):
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}")
@@ -182,6 +184,8 @@ def linspace(
     device: Where = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    if dtype is not None and check_dtype(dtype).kind != "f":
+        raise NotImplementedError("linspace with an integer dtype is not supported; use arange, or .long()")
     values = np.linspace(float(start), float(end), _shape((steps,))[0])
     return _leaf(values, float32 if dtype is None else dtype, device, requires_grad)
 

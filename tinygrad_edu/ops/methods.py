@@ -28,14 +28,16 @@ _AS_THEY_ARE = {
     reducing: "sum mean var std max min argmax any all logsumexp norm softmax log_softmax",
     shaping: "reshape view contiguous flatten squeeze unsqueeze transpose permute expand repeat",
     indexing: "gather",
-    writing: "copy_ zero_",
-    converting: "to type clone detach item tolist numpy requires_grad_ retain_grad",
+    writing: "copy_ zero_ clamp_ relu_",
+    converting: "to type clone detach item numel tolist numpy requires_grad_ retain_grad",
 }
 _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
     "sub": arithmetic.sub,
     "mul": arithmetic.mul,
     "truediv": arithmetic.div,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
     "pow": arithmetic.pow,
     "matmul": arithmetic.matmul,
     "and": lambda a, b: comparing.logical(discrete.and_, a, b),
@@ -52,6 +54,14 @@ def _equality(function: Callable[..., Tensor]) -> Callable[..., Any]:
     """`x == None` is False, not an error."""
     operands = Tensor | float | int | np.ndarray | np.generic
     return lambda x, other: function(x, other) if isinstance(other, operands) else NotImplemented
+
+
+def _conversion(name: str, target: Any) -> Callable[..., Tensor]:
+    def convert(x: Tensor, *, non_blocking: bool = False) -> Tensor:
+        return converting.to(x, target)
+
+    convert.__name__ = convert.__qualname__ = name
+    return strict(convert)
 
 
 def _size(x: Tensor, dim: int | None = None) -> Any:
@@ -90,7 +100,7 @@ def _methods() -> dict[str, Any]:
         methods[f"__{name}__"], methods[f"__r{name}__"] = function, _reflected(function)
         if name != "matmul":
             methods[f"__i{name}__"] = writing.in_place_form(function)
-    for name in "add", "sub", "mul", "div", "pow", "clamp", "masked_fill", "relu":
+    for name in "add", "sub", "mul", "div", "pow", "masked_fill":
         methods[f"{name}_"] = writing.in_place_form(methods[name])
     for name in "lt", "le", "gt", "ge", "neg", "abs":
         methods[f"__{name}__"] = methods[name]
@@ -101,13 +111,12 @@ def _methods() -> dict[str, Any]:
         "data": property(lambda x: converting.detach(x, "data"), converting.set_data),
         "size": _size,
         "dim": lambda x: x.ndim,
-        "numel": lambda x: x.array.size,
-        "cpu": lambda x: converting.to(x, "cpu"),
-        "cuda": lambda x: converting.to(x, "cuda"),
-        "float": lambda x: converting.to(x, dtypes.float32),
-        "double": lambda x: converting.to(x, dtypes.float64),
-        "long": lambda x: converting.to(x, dtypes.int64),
-        "bool": lambda x: converting.to(x, dtypes.boolean),
+        "cpu": _conversion("cpu", "cpu"),
+        "cuda": _conversion("cuda", "cuda"),
+        "float": _conversion("float", dtypes.float32),
+        "double": _conversion("double", dtypes.float64),
+        "long": _conversion("long", dtypes.int64),
+        "bool": _conversion("bool", dtypes.boolean),
         "__eq__": _equality(comparing.eq),
         "__ne__": _equality(comparing.ne),
         "__pos__": lambda x: x,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from tinygrad_edu.engine import Tensor, apply, operation
 from tinygrad_edu.ops import arithmetic
-from tinygrad_edu.ops.dtypes import int64
+from tinygrad_edu.ops.dtypes import DType, check_dtype, int64
 from tinygrad_edu.ops.indexing import along
 from tinygrad_edu.ops.operands import Dims, axes_of, cast, need_floats, need_tensor, promote, reshape_to
 from tinygrad_edu.rules import discrete, reducing, shaping
@@ -38,20 +38,27 @@ def _reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
     )
 
 
+def _as_asked(x: Tensor, dtype: DType | None) -> Tensor:
+    return x if dtype is None else cast(x, check_dtype(dtype))
+
+
 def _reduce(rule: Rule, x: Tensor, dim: Dims, keepdim: bool, **options: Any) -> Tensor:
     axes = axes_of(dim, x.ndim)
     return apply(rule, x, axes=axes, shape=_reduced_shape(x.shape, axes, keepdim), **options)
 
 
 @_reduction
-def sum(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _reduce(reducing.sum, input if input.dtype.kind == "f" else cast(input, int64), dim, keepdim)
+def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    x = _as_asked(input, dtype)
+    total = _reduce(reducing.sum, x if x.dtype.kind == "f" else cast(x, int64), dim, keepdim)
+    return _as_asked(total, dtype)
 
 
 @_reduction
-def mean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    need_floats("mean", input)
-    return _reduce(reducing.mean, input, dim, keepdim)
+def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    x = _as_asked(input, dtype)
+    need_floats("mean", x)
+    return _reduce(reducing.mean, x, dim, keepdim)
 
 
 def _spread(
@@ -101,15 +108,17 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 @_reduction
-def softmax(input: Tensor, dim: int) -> Tensor:
-    need_floats("softmax", input)
-    return apply(reducing.softmax, input, axes=axes_of([dim], input.ndim))
+def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    x = _as_asked(input, dtype)
+    need_floats("softmax", x)
+    return apply(reducing.softmax, x, axes=axes_of([dim], x.ndim))
 
 
 @_reduction
-def log_softmax(input: Tensor, dim: int) -> Tensor:
-    need_floats("log_softmax", input)
-    return apply(reducing.log_softmax, input, axes=axes_of([dim], input.ndim))
+def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    x = _as_asked(input, dtype)
+    need_floats("log_softmax", x)
+    return apply(reducing.log_softmax, x, axes=axes_of([dim], x.ndim))
 
 
 def _truth(rule: Rule, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:

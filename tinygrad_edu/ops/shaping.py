@@ -7,7 +7,7 @@ from typing import Any
 from tinygrad_edu.devices import Shape
 from tinygrad_edu.engine import Tensor, apply, operation
 from tinygrad_edu.ops.dtypes import result_dtype
-from tinygrad_edu.ops.operands import Dims, axes_of, axis_of, cast, need_tensor, sizes_of
+from tinygrad_edu.ops.operands import Dims, axes_of, axis_of, cast, need_tensor, reshape_to, sizes_of
 from tinygrad_edu.ops.views import take_view
 from tinygrad_edu.rules import converting, shaping
 
@@ -124,8 +124,10 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     parts = _parts("cat", tensors)
     if any(x.ndim == 0 for x in parts):
         raise RuntimeError("cat cannot join 0-d tensors; use stack")
-    parts = [x for x in parts if x.shape != (0,)] or parts  # PyTorch lets tensor([]) join anything
-    axis = axis_of(dim, parts[0].ndim)
+    # PyTorch lets tensor([]) join anything.
+    shape = next((x.shape for x in parts if x.shape != (0,)), (0,))
+    axis = axis_of(dim, len(shape))
+    parts = [reshape_to(x, (*shape[:axis], 0, *shape[axis + 1 :])) if x.shape == (0,) else x for x in parts]
     if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
         shapes = list(dict.fromkeys(x.shape for x in parts))
         raise RuntimeError(f"cat along dim {dim} needs all other sizes to agree, but the shapes are {shapes}")

@@ -1,6 +1,7 @@
 """Views share memory with the tensor that they were taken from, so a write to one changes both."""
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -11,13 +12,19 @@ from tinygrad_edu.ops.operands import reshape_to
 from tinygrad_edu.rules import shaping
 from tinygrad_edu.rules.types import Rule
 
+# Results of .view() that had to be copies, by id. They share no memory, but must behave as if they did.
+_copied_views: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+
 
 def take_view(rule: Rule, parent: Tensor, *, even_if_copied: bool = False, **options: Any) -> Tensor:
     """Apply a rule that may return a view, and remember where the view came from."""
     view = apply(rule, parent, **options)
-    if even_if_copied or shares_memory(view, parent):
+    shared = shares_memory(view, parent)
+    if shared or even_if_copied:
         root = root_of(parent)
-        view.view_of = View(parent, rule, options, root, root.grad_fn)
+        view.view_of = View(parent, rule, options, root, root.grad_fn, not mode.grad_enabled)
+        if not shared:
+            _copied_views[id(view)] = view
     return view
 
 
@@ -27,6 +34,14 @@ def shares_memory(a: Tensor, b: Tensor) -> bool:
 
 def root_of(x: Tensor) -> Tensor:
     return x.view_of.root if x.view_of else x
+
+
+def _lineage(x: Tensor) -> list[Tensor]:
+    """`x`, the tensor that it is a view of, and so on."""
+    lineage = [x]
+    while view := lineage[-1].view_of:
+        lineage.append(view.parent)
+    return lineage
 
 
 def require_writable(target: Tensor) -> None:
@@ -41,6 +56,21 @@ def require_writable(target: Tensor) -> None:
         raise RuntimeError(
             "this tensor is expanded or read-only, so it cannot be written to; .clone() it first"
         )
+    if _copied_views and _would_miss_a_copy(_lineage(target)):
+        raise RuntimeError(
+            "a view of this tensor had to copy it, because of its layout in memory, and the two would "
+            "part ways; take the view after the write, or use .reshape() if they may"
+        )
+
+
+def _would_miss_a_copy(written: list[Tensor]) -> bool:
+    """A write reaches its target's parents, and whatever shares their memory, but nothing else."""
+    return any(
+        shares_memory(x, copy) or shares_memory(x, copy.view_of.parent)
+        for copy in list(_copied_views.values())
+        if copy.view_of and not any(x is copy for x in written)
+        for x in written
+    )
 
 
 def _overlaps(x: Tensor) -> bool:
@@ -50,13 +80,21 @@ def _overlaps(x: Tensor) -> bool:
 
 def overwrite(target: Tensor, result: Tensor) -> None:
     """Give `target` the numbers and the history of `result`, and pass the change on to its parents."""
+    tracked = mode.grad_enabled and (result.requires_grad or root_of(target).requires_grad)
+    if tracked and any(x.view_of and x.view_of.under_no_grad for x in _lineage(target)):
+        raise RuntimeError(
+            "this tensor is a view that was taken under no_grad(), so a write to it cannot be tracked; "
+            "put both the view and the write under no_grad(), or neither"
+        )
     written = [target]
     while True:
         target.array[...] = result.array
         finish_write(target, result)
+        if result.grad_fn and target.grad_fn:  # retain_grad() is about the tensor, not its old numbers
+            result.grad_fn.retained, target.grad_fn.retained = target.grad_fn.retained, None
         target.grad_fn = result.grad_fn or target.grad_fn
         view = target.view_of
-        if view is None or (result.grad_fn is None and shares_memory(target, view.parent)):
+        if view is None or (result.grad_fn is None and shares_memory(target, view.root)):
             break
         # Take the same view of 0, 1, 2, ... to learn which of the parent's elements were written.
         parent = view.parent

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tinygrad_edu.engine import Tensor, apply, mode
-from tinygrad_edu.ops import arithmetic
+from tinygrad_edu.engine.subset import strict
+from tinygrad_edu.ops import arithmetic, elementwise
 from tinygrad_edu.ops.dtypes import rank
 from tinygrad_edu.ops.indexing import setitem
-from tinygrad_edu.ops.operands import Operand, cast
+from tinygrad_edu.ops.operands import cast
 from tinygrad_edu.ops.views import overwrite, require_writable, shares_memory
 from tinygrad_edu.rules import converting
 
@@ -42,10 +45,16 @@ def in_place_form(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return method
 
 
-def copy_(target: Tensor, src: Operand) -> Tensor:
+@strict
+def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    if np.ndim(src) > target.ndim:
+        raise RuntimeError(f"values of shape {np.shape(src)} cannot be copied over shape {target.shape}")
     setitem(target, ..., src)
     return target
 
 
 def zero_(target: Tensor) -> Tensor:
     return copy_(target, 0)
+
+
+clamp_, relu_ = in_place_form(arithmetic.clamp), in_place_form(elementwise.relu)

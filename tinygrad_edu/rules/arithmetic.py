@@ -37,6 +37,22 @@ def div(a: Array, b: Array) -> tuple[Array, Pullback]:
     return a / b, div_pullback
 
 
+def floor_divide(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def floor_divide_pullback(dy: Array) -> Cotangents:
+        """da = 0, db = 0"""
+        return np.zeros_like(dy), np.zeros_like(dy)
+
+    return a // b, floor_divide_pullback
+
+
+def remainder(a: Array, b: Array) -> tuple[Array, Pullback]:
+    def remainder_pullback(dy: Array) -> Cotangents:
+        """da = dy, db = -dy * (a // b)"""
+        return dy, lambda: -dy * (a // b)
+
+    return a % b, remainder_pullback
+
+
 def pow(a: Array, b: Array) -> tuple[Array, Pullback]:
     def pow_pullback(dy: Array) -> Cotangents:
         """da = dy * b * a**(b - 1), db = dy * a**b * log(a)"""

@@ -16,7 +16,8 @@ def neg(x: Array) -> tuple[Array, Pullback]:
 def abs(x: Array) -> tuple[Array, Pullback]:
     def abs_pullback(dy: Array) -> Cotangents:
         """dx = dy * sign(x)"""
-        return (dy * np.sign(x),)
+        slope, _ = sign(x)
+        return (dy * slope,)
 
     return np.abs(x), abs_pullback
 

@@ -1,7 +1,7 @@
 """Rules for losses.
 
 Each computes a loss for every element or sample, sums them if `summed`, and divides by `n`:
-the number of losses for a mean, and otherwise 1.
+the number of losses (or the sum of their weights) for a mean, and otherwise 1.
 """
 
 import numpy as np
@@ -11,11 +11,11 @@ from tinygrad_edu.rules.reducing import log_softmax
 from tinygrad_edu.rules.types import Array, Cotangents, Pullback
 
 
-def _reduce(losses: Array, summed: bool, n: int) -> Array:
+def _reduce(losses: Array, summed: bool, n: float) -> Array:
     return losses.sum() / n if summed else losses
 
 
-def mse_loss(x: Array, target: Array, *, summed: bool, n: int) -> tuple[Array, Pullback]:
+def mse_loss(x: Array, target: Array, *, summed: bool, n: float) -> tuple[Array, Pullback]:
     error = x - target
 
     def mse_loss_pullback(dy: Array) -> Cotangents:
@@ -26,7 +26,7 @@ def mse_loss(x: Array, target: Array, *, summed: bool, n: int) -> tuple[Array, P
     return _reduce(error * error, summed, n), mse_loss_pullback
 
 
-def binary_cross_entropy(p: Array, target: Array, *, summed: bool, n: int) -> tuple[Array, Pullback]:
+def binary_cross_entropy(p: Array, target: Array, *, summed: bool, n: float) -> tuple[Array, Pullback]:
     # The floors, -100 here and 1e-12 below, are PyTorch's. They keep p = 0 and p = 1 finite.
     losses = -target * np.maximum(np.log(p), -100) - (1 - target) * np.maximum(np.log1p(-p), -100)
 
@@ -40,7 +40,7 @@ def binary_cross_entropy(p: Array, target: Array, *, summed: bool, n: int) -> tu
     return _reduce(losses, summed, n), binary_cross_entropy_pullback
 
 
-def logit_cross_entropy(logits: Array, target: Array, *, summed: bool, n: int) -> tuple[Array, Pullback]:
+def logit_cross_entropy(logits: Array, target: Array, *, summed: bool, n: float) -> tuple[Array, Pullback]:
     kernels = kernels_for(logits)
 
     def logit_cross_entropy_pullback(dy: Array) -> Cotangents:
@@ -50,25 +50,27 @@ def logit_cross_entropy(logits: Array, target: Array, *, summed: bool, n: int) -
     return _reduce(kernels.logit_cross_entropy(logits, target), summed, n), logit_cross_entropy_pullback
 
 
-def nll_loss(log_p: Array, target: Array, *, axis: int, summed: bool, n: int) -> tuple[Array, Pullback]:
+def nll_loss(log_p: Array, target: Array, *, axis: int, summed: bool, n: float) -> tuple[Array, Pullback]:
     """`target` holds a probability for each class along `axis`: for a label, one 1 among zeros."""
     losses = -np.where(target == 0, 0, target * log_p).sum(axis)  # a class ruled out may have log_p = -inf
 
     def nll_loss_pullback(dy: Array) -> Cotangents:
         """dlog_p = -dy * target / n"""
-        each = dy / max(n, 1) if summed else np.expand_dims(dy, axis)  # n is 0 if all labels are ignored
+        each = dy / (n or 1) if summed else np.expand_dims(dy, axis)  # n is 0 if all labels are ignored
         return lambda: -each * target, lambda: -each * log_p
 
     return _reduce(losses, summed, n), nll_loss_pullback
 
 
-def cross_entropy(logits: Array, target: Array, *, axis: int, summed: bool, n: int) -> tuple[Array, Pullback]:
+def cross_entropy(
+    logits: Array, target: Array, *, axis: int, summed: bool, n: float
+) -> tuple[Array, Pullback]:
     log_p, _ = log_softmax(logits, axes=(axis,))
     y, _ = nll_loss(log_p, target, axis=axis, summed=summed, n=n)
 
     def cross_entropy_pullback(dy: Array) -> Cotangents:
         """dlogits = dy * (softmax(logits) - target) / n"""
-        each = dy / max(n, 1) if summed else np.expand_dims(dy, axis)
+        each = dy / (n or 1) if summed else np.expand_dims(dy, axis)
         return (
             lambda: each * (np.exp(log_p) * target.sum(axis, keepdims=True) - target),
             lambda: -each * log_p,

@@ -60,7 +60,8 @@ def std(x: Array, *, axes: Shape, shape: Shape, correction: float) -> tuple[Arra
 
 
 def norm(x: Array, *, axes: Shape, shape: Shape) -> tuple[Array, Pullback]:
-    y = np.sqrt((x * x).sum(axes, keepdims=True))
+    alone = kept(x.shape, axes) == x.shape  # then there is nothing to add up, and x * x might overflow
+    y = np.abs(x) if alone else np.sqrt((x * x).sum(axes, keepdims=True))
 
     def norm_pullback(dy: Array) -> Cotangents:
         """dx = dy * x / y, and 0 where y is 0"""

@@ -1,5 +1,12 @@
 """Batching data, and saving weights."""
 
+from typing import Any
+
+from tinygrad_edu.engine.subset import unknown_name
 from tinygrad_edu.utils import data
 
 __all__ = ["data"]
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("utils", name, __all__)

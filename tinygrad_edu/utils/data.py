@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_edu import ops
 from tinygrad_edu.devices.random import generator
 from tinygrad_edu.engine import Tensor
-from tinygrad_edu.engine.subset import only, strict
+from tinygrad_edu.engine.subset import strict, unknown_name
 from tinygrad_edu.ops.operands import need_tensor
 
 __all__ = ["DataLoader", "Dataset", "TensorDataset"]
@@ -46,9 +46,10 @@ class DataLoader:
         shuffle: bool | None = False,
         *,
         num_workers: int = 0,
+        pin_memory: bool = False,
         drop_last: bool = False,
     ) -> None:
-        only("DataLoader", num_workers=(num_workers, 0))
+        """`num_workers` and `pin_memory` change no batch, only PyTorch's speed, so they do nothing here."""
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, 1 or more, not {batch_size!r}")
         self.dataset, self.batch_size, self.shuffle, self.drop_last = dataset, batch_size, shuffle, drop_last
@@ -82,3 +83,7 @@ def _collate(samples: list[Any]) -> Any:
     if isinstance(first, str):
         return samples
     return ops.tensor(np.array(samples))  # so Python floats become float64, as in PyTorch
+
+
+def __getattr__(name: str) -> Any:
+    raise unknown_name("utils.data", name, __all__)

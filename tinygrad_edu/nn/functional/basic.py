@@ -2,8 +2,9 @@
 
 from tinygrad_edu import ops
 from tinygrad_edu.devices.random import generator
-from tinygrad_edu.engine import Tensor, apply, operation
+from tinygrad_edu.engine import Tensor, apply, operation, wrap
 from tinygrad_edu.engine.forward import require_one_device
+from tinygrad_edu.ops.dtypes import DType
 from tinygrad_edu.ops.operands import need_floats, need_indices, need_same_dtype, need_tensor
 from tinygrad_edu.ops.writing import in_place
 from tinygrad_edu.rules import discrete, elementwise, products, shaping
@@ -35,14 +36,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 @operation
-def embedding(input: Tensor, weight: Tensor) -> Tensor:
-    """The rows of `weight` that `input` names."""
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
     need_tensor("embedding", input, weight)
     require_one_device("embedding", (input, weight))
     if weight.ndim != 2:
         raise RuntimeError(f"an embedding's weight is a matrix, not of shape {weight.shape}")
     need_indices("an embedding's indices", input, weight.shape[0])
-    return apply(shaping.index, weight, at=input.array)
+    rows = apply(shaping.index, weight, at=input.array)
+    if padding_idx is None:
+        return rows
+    if not -len(weight) <= padding_idx < len(weight):
+        raise IndexError(f"padding_idx must name one of the {len(weight)} rows, and {padding_idx} does not")
+    is_padding = wrap(input.array[..., None] == padding_idx % len(weight))
+    return ops.where(is_padding, wrap(rows.array), rows)
 
 
 @operation
@@ -88,10 +95,10 @@ def _dim_or_default(input: Tensor, dim: int | None) -> int:
 
 
 @operation
-def softmax(input: Tensor, dim: int | None = None) -> Tensor:
-    return ops.softmax(input, _dim_or_default(input, dim))
+def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    return ops.softmax(input, _dim_or_default(input, dim), dtype)
 
 
 @operation
-def log_softmax(input: Tensor, dim: int | None = None) -> Tensor:
-    return ops.log_softmax(input, _dim_or_default(input, dim))
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    return ops.log_softmax(input, _dim_or_default(input, dim), dtype)

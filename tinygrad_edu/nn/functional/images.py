@@ -1,10 +1,12 @@
 """Convolution, pooling and batch norm."""
 
+import math
 import operator
 from collections.abc import Sequence
 
 import numpy as np
 
+from tinygrad_edu import ops
 from tinygrad_edu.devices import Window
 from tinygrad_edu.devices.window import Pair
 from tinygrad_edu.engine import Tensor, apply, operation, wrap
@@ -12,7 +14,7 @@ from tinygrad_edu.engine.forward import require_one_device
 from tinygrad_edu.engine.saved import stamp
 from tinygrad_edu.engine.subset import only
 from tinygrad_edu.nn.functional.basic import need_bias
-from tinygrad_edu.ops.operands import need_floats, need_same_dtype, reshape_to
+from tinygrad_edu.ops.operands import need_floats, need_same_dtype, need_tensor, reshape_to
 from tinygrad_edu.rules import images
 
 Size = int | Sequence[int]
@@ -34,13 +36,15 @@ def _window(size: Size, stride: Size, padding: Size | str, dilation: Size) -> Wi
         return window
     if isinstance(padding, str):
         raise NotImplementedError(
-            f"padding={padding!r} is not supported here: 'same' needs stride 1 and odd kernels"
+            f"padding={padding!r} is not supported here; 'same' needs stride 1 and odd kernels"
         )
     return window._replace(padding=pair("padding", padding, least=0))
 
 
 def _as_batch(name: str, input: Tensor, channels: int | None = None) -> Tensor:
-    need_floats(name, input)
+    need_tensor(name, input)
+    if input.dtype.kind != "f":
+        raise NotImplementedError(f"{name} of integers or Booleans is not supported; convert with .float()")
     if input.ndim not in (3, 4):
         raise RuntimeError(
             f"{name} takes (batch, channels, height, width) or one such image, not shape {input.shape}; "
@@ -118,6 +122,18 @@ def conv_transpose2d(
     return _as_given(apply(images.conv_transpose2d, x, weight, bias, window=window, size=size), input)
 
 
+def _with_room_for_the_edge(x: Tensor, window: Window) -> Tensor:
+    """`x` with -inf below it and to its right, so that a last window which sticks out of it counts too."""
+    for axis in 0, 1:
+        size, stride, padding = x.shape[2 + axis], window.stride[axis], window.padding[axis]
+        slack = size + 2 * padding - window.reach(axis)
+        last_start = math.ceil(slack / stride) * stride
+        if slack < last_start < size + padding:  # the window must still start inside the image
+            shape = (*x.shape[: 2 + axis], last_start - slack, *x.shape[3 + axis :])
+            x = ops.cat([x, wrap(np.full_like(x.array, -np.inf, shape=shape))], 2 + axis)
+    return x
+
+
 @operation
 def max_pool2d(
     input: Tensor,
@@ -128,11 +144,13 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Tensor:
-    only("max_pool2d", ceil_mode=(ceil_mode, False), return_indices=(return_indices, False))
+    only("max_pool2d", return_indices=(return_indices, False))
     x = _as_batch("max_pool2d", input)
     window = _window(kernel_size, kernel_size if stride in (None, (), []) else stride or 0, padding, dilation)
     if any(2 * pad > size for pad, size in zip(window.padding, window.size, strict=True)):
         raise RuntimeError(f"max_pool2d's padding, {padding}, may be at most half its window, {kernel_size}")
+    if ceil_mode:
+        x = _with_room_for_the_edge(x, window)
     _need_room("max_pool2d", x, window)
     return _as_given(apply(images.max_pool2d, x, window=window), input)
 
@@ -153,11 +171,13 @@ def batch_norm(
     need_floats("batch_norm", input)
     need_same_dtype("batch_norm", input=input, **per_channel)
     require_one_device("batch_norm", (input, *per_channel.values()))
+    if input.ndim < 2:
+        raise NotImplementedError(f"batch_norm with no channels is not supported; its input is {input.shape}")
     for role, given in per_channel.items():
-        if input.ndim < 2 or (given is not None and given.shape != input.shape[1:2]):
-            found = "" if given is None else f", and its {role} has shape {given.shape}"
+        if given is not None and given.shape != input.shape[1:2]:
             raise RuntimeError(
-                f"batch_norm's channels, along dim 1, do not fit: its input is {input.shape}{found}"
+                f"batch_norm's channels, along dim 1, do not fit: its input is {input.shape}, "
+                f"and its {role} has shape {given.shape}"
             )
     n = input.array.size // max(input.shape[1], 1)
     if training and n == 1:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor, apply, operation, wrap
 from tinygrad_edu.engine.forward import require_one_device
 from tinygrad_edu.engine.sites import user_site
-from tinygrad_edu.engine.subset import only
 from tinygrad_edu.ops.operands import (
     broadcast_shape,
+    cast,
     expand_to,
     need_floats,
     need_indices,
@@ -19,10 +20,10 @@ from tinygrad_edu.ops.operands import (
     promote,
 )
 from tinygrad_edu.rules import losses
-from tinygrad_edu.rules.types import Rule
+from tinygrad_edu.rules.types import Array, Rule
 
 
-def reduction_options(reduction: str, count: int) -> dict[str, Any]:
+def reduction_options(reduction: str, count: float) -> dict[str, Any]:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     return {"summed": reduction != "none", "n": count if reduction == "mean" else 1}
@@ -53,13 +54,26 @@ def _need_same_shape(name: str, input: Tensor, target: Tensor) -> None:
         )
 
 
+def _weighted(each: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    """Weigh the loss of each element, and then reduce."""
+    options = reduction_options(reduction, each.array.size)
+    each = each if weight is None else each * _spread_over(each, weight)
+    return ops.sum(each) / options["n"] if options["summed"] else each
+
+
+def _spread_over(x: Tensor, weight: Tensor) -> Tensor:
+    need_tensor("a loss's weight", weight)
+    if broadcast_shape("a loss's weight", x.shape, weight.shape) != x.shape:
+        raise RuntimeError(f"a weight of shape {weight.shape} does not fit losses of shape {x.shape}")
+    return cast(weight, x.dtype)
+
+
 @operation
 def binary_cross_entropy(
-    input: Tensor, target: Tensor, weight: None = None, *, reduction: str = "mean"
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """For probabilities. `binary_cross_entropy_with_logits` is steadier."""
     name = "binary_cross_entropy"
-    only(name, weight=(weight, None))
     _need_same_shape(name, input, target)
     need_same_dtype(name, input=input, target=target)
     for role, p in ("input", input.array), ("target", target.array):
@@ -68,23 +82,64 @@ def binary_cross_entropy(
                 f"{name} takes probabilities, but its {role} runs from {float(p.min()):.4g} to "
                 f"{float(p.max()):.4g}; for logits, use {name}_with_logits"
             )
-    return apply(losses.binary_cross_entropy, input, target, **reduction_options(reduction, input.array.size))
+    if weight is None:
+        options = reduction_options(reduction, input.array.size)
+        return apply(losses.binary_cross_entropy, input, target, **options)
+    return _weighted(apply(losses.binary_cross_entropy, input, target, summed=False, n=1), weight, reduction)
 
 
 @operation
 def binary_cross_entropy_with_logits(
-    input: Tensor, target: Tensor, weight: None = None, *, reduction: str = "mean", pos_weight: None = None
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
 ) -> Tensor:
     name = "binary_cross_entropy_with_logits"
-    only(name, weight=(weight, None), pos_weight=(pos_weight, None))
     _need_same_shape(name, input, target)
-    options = reduction_options(reduction, input.array.size)
-    return apply(losses.logit_cross_entropy, *promote(name, input, target), **options)
+    x, t = promote(name, input, target)
+    if weight is None and pos_weight is None:
+        return apply(losses.logit_cross_entropy, x, t, **reduction_options(reduction, x.array.size))
+    each = apply(losses.logit_cross_entropy, x, t, summed=False, n=1)
+    if pos_weight is not None:  # `each` already holds the loss of a positive, t times
+        if_positive = apply(losses.logit_cross_entropy, x, wrap(np.ones_like(t.array)), summed=False, n=1)
+        each = each + (_spread_over(x, pos_weight) - 1) * t * if_positive
+    return _weighted(each, weight, reduction)
 
 
-def _against_labels(rule: Rule, input: Tensor, labels: Tensor, ignore_index: int, reduction: str) -> Tensor:
+def _class_axis(input: Tensor) -> int:
+    return min(input.ndim - 1, 1)
+
+
+def _by_class(values: Array, input: Tensor) -> Array:
+    """One value for each class, lined up with the classes of `input`."""
+    return values.reshape(-1, *[1] * (input.ndim - _class_axis(input) - 1))
+
+
+def _class_weights(name: str, input: Tensor, weight: Tensor) -> Array:
+    need_same_dtype(name, input=input, weight=weight)
+    require_one_device(name, (input, weight))
+    classes = input.shape[_class_axis(input)]
+    if weight.shape != (classes,):
+        raise RuntimeError(f"{name} needs a weight for each of {classes} classes, not shape {weight.shape}")
+    if weight.requires_grad:
+        raise NotImplementedError(f"{name} with a weight that requires a gradient is not supported")
+    return _by_class(weight.array, input)
+
+
+def _against_labels(
+    rule: Rule,
+    input: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float = 0,
+) -> Tensor:
     """Turn each label into probabilities, 1 for its class and 0 for the others, and apply the rule."""
-    name, axis = rule.__name__, min(input.ndim - 1, 1)
+    name, axis = rule.__name__, _class_axis(input)
     need_floats(name, input)
     require_one_device(name, (input, labels))
     expected = input.shape[:axis] + input.shape[axis + 1 :]
@@ -95,32 +150,56 @@ def _against_labels(rule: Rule, input: Tensor, labels: Tensor, ignore_index: int
         )
     counted = labels.array != ignore_index
     need_indices(f"{name}'s labels", wrap(np.where(counted, labels.array, 0)), input.shape[axis])
-    classes = np.arange(input.shape[axis], like=input.array).reshape(-1, *[1] * (input.ndim - axis - 1))
-    target = (np.expand_dims(labels.array, axis) == classes) & (classes != ignore_index)
-    options = reduction_options(reduction, int(counted.sum()))
-    return apply(rule, input, wrap(target.astype(input.dtype)), axis=axis, **options)
+    classes = _by_class(np.arange(input.shape[axis], like=input.array), input)
+    target = ((np.expand_dims(labels.array, axis) == classes) & (classes != ignore_index)).astype(input.dtype)
+    weights = 1 if weight is None else _class_weights(name, input, weight)
+    count = int(counted.sum()) if weight is None else float((target * weights).sum())
+    if smoothing:
+        target = (1 - smoothing) * target + smoothing * target.mean(axis, keepdims=True)
+    return apply(rule, input, wrap(target * weights), axis=axis, **reduction_options(reduction, count))
 
 
 @operation
 def nll_loss(
-    input: Tensor, target: Tensor, weight: None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
 ) -> Tensor:
     """For log-probabilities, such as `log_softmax` gives."""
-    only("nll_loss", weight=(weight, None))
     need_tensor("nll_loss", input, target)
-    return _against_labels(losses.nll_loss, input, target, ignore_index, reduction)
+    return _against_labels(losses.nll_loss, input, target, weight, ignore_index, reduction)
 
 
 @operation
 def cross_entropy(
-    input: Tensor, target: Tensor, weight: None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """For logits: it applies softmax itself. `target` holds labels, or probabilities shaped like `input`."""
-    only("cross_entropy", weight=(weight, None))
-    need_tensor("cross_entropy", input, target)
+    name, smoothing = "cross_entropy", float(label_smoothing)
+    need_tensor(name, input, target)
+    if not 0 <= smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must lie between 0 and 1, not {smoothing}")
     if input.ndim == 0 or target.shape != input.shape:
-        return _against_labels(losses.cross_entropy, input, target, ignore_index, reduction)
-    need_floats("cross_entropy with a target shaped like its input", input, target)
-    axis = min(input.ndim - 1, 1)
-    options = reduction_options(reduction, input.array.size // max(input.shape[axis], 1))
-    return apply(losses.cross_entropy, *promote("cross_entropy", input, target), axis=axis, **options)
+        return _against_labels(
+            losses.cross_entropy, input, target, weight, ignore_index, reduction, smoothing
+        )
+    need_floats(f"{name} with a target shaped like its input", input, target)
+    if ignore_index >= 0:
+        raise RuntimeError("ignore_index names a label, and this target holds probabilities")
+    axis = _class_axis(input)
+    classes = max(input.shape[axis], 1)
+    if smoothing:
+        target = (1 - smoothing) * target + smoothing / classes
+    if weight is not None:
+        target = target * wrap(_class_weights(name, input, weight))
+    options = reduction_options(reduction, input.array.size // classes)
+    return apply(losses.cross_entropy, *promote(name, input, target), axis=axis, **options)
