@@ -150,6 +150,8 @@ def _factors(name: str, input: Any, other: Any) -> tuple[Tensor, Tensor]:
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.ndim and b.ndim):
         raise RuntimeError(f"{name} needs vectors or matrices; multiply by a scalar with *")
     need_same_dtype(name, **{"the left": a, "the right": b})
+    if a.dtype.kind == "b":
+        raise RuntimeError(f"{name} needs numbers, not bool; convert with .float()")
     columns, rows = a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]
     if columns != rows:
         raise RuntimeError(

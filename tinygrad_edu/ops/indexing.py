@@ -58,6 +58,10 @@ def _for_gpu(x: Tensor, parts: Index) -> Index:
 
 def _resolve(x: Tensor, index: Any, *, writing: bool) -> tuple[Tensor, Index]:
     """The tensor to index, and the NumPy index that means what `index` does in PyTorch."""
+    if isinstance(index, list) and not all(isinstance(entry, int | float | np.generic) for entry in index):
+        raise NotImplementedError(  # PyTorch reads it as a tuple, and NumPy as one array
+            "an index that is a list of lists or tensors is not supported; make it a tuple, or one tensor"
+        )
     parts = [_part(x, part) for part in (index if isinstance(index, tuple) else (index,))]
     if not any(part is ... for part in parts):
         parts.append(...)  # with it, NumPy gives a 0-d view and not a scalar

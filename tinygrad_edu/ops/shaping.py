@@ -120,8 +120,8 @@ def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 @operation
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    parts = _parts("cat", tensors)
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+    parts, dim = _parts("cat", tensors), dim if axis is None else axis
     if any(x.ndim == 0 for x in parts):
         raise RuntimeError("cat cannot join 0-d tensors; use stack")
     # PyTorch lets tensor([]) join anything.
@@ -135,8 +135,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 @operation
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    parts = _parts("stack", tensors)
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+    parts, dim = _parts("stack", tensors), dim if axis is None else axis
     shapes = list(dict.fromkeys(x.shape for x in parts))
     if len(shapes) > 1:
         raise RuntimeError(f"stack needs tensors of one shape, not {shapes}; cat joins unequal ones")
