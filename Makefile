@@ -16,7 +16,7 @@ NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg --nbv
 # In a container the only user is often root, whom JupyterLab otherwise refuses.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: help lab test test-cuda-on-cpu venv-cuda-on-cpu lint lessons venv-lab venv-dev
+.PHONY: help lab test test-pytorch test-cuda-on-cpu lint lessons venv-lab venv-dev venv-pytorch venv-cuda-on-cpu
 .NOTPARALLEL:
 
 help:
@@ -31,6 +31,10 @@ lab: venv-lab
 test: venv-dev
 	$(REPEATABLE) $(RUN) -m pytest tests lessons --ignore tests/pytorch $(PARALLEL) $(NBVAL) $(ARGS)
 
+# Agreement with PyTorch, which nothing else needs. The first run downloads it.
+test-pytorch: venv-pytorch
+	$(REPEATABLE) $(RUN) -m pytest tests/pytorch $(ARGS)
+
 # The cuda device with no GPU: the real CuPy wheel on the CPU, and our kernels through NVRTC. Needs Linux and g++.
 test-cuda-on-cpu: venv-cuda-on-cpu
 	$(REPEATABLE) $(RUN) -m pytest --device=cupy-on-cpu $(ARGS)
@@ -43,7 +47,7 @@ lint: venv-dev
 lessons: venv-dev
 	$(REPEATABLE) $(RUN) scripts/rebuild_lessons.py $(ARGS)
 
-venv-lab venv-dev venv-cuda-on-cpu: venv-%:
+venv-lab venv-dev venv-pytorch venv-cuda-on-cpu: venv-%:
 	@command -v "$(PYTHON)" >/dev/null || { \
 		echo "$(PYTHON) was not found. Install Python 3.11 or newer, or name it: make lab PYTHON=python3.12" >&2; \
 		exit 1; }
