@@ -13,15 +13,19 @@ PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
 NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg --nbval-cell-timeout 300 \
 	--ignore-glob "tests/*.ipynb"
 
+# These need more than a student installs, and have targets of their own.
+NEED_EXTRAS := --ignore tests/pytorch --ignore tests/classroom --ignore tests/assignments
+
 # In a container the only user is often root, whom JupyterLab otherwise refuses.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: help lab test test-pytorch test-cuda-on-cpu lint lessons venv-lab venv-dev venv-pytorch venv-cuda-on-cpu
+.PHONY: help lab test test-pytorch test-teach test-cuda-on-cpu bench lint lessons venv-lab venv-dev venv-pytorch venv-teach venv-cuda-on-cpu
 .NOTPARALLEL:
 
 help:
 	@echo "make lab       open the course in JupyterLab; your work is kept in my-course/"
 	@echo "make test      run the tests and every lesson"
+	@echo "make bench     time training beside PyTorch, which it downloads"
 	@echo "make lint      check style and types"
 	@echo "make lessons   run the lessons again and store their outputs"
 
@@ -29,15 +33,24 @@ lab: venv-lab
 	$(RUN) -m tinygrad_edu lab $(AS_ROOT) $(ARGS)
 
 test: venv-dev
-	$(REPEATABLE) $(RUN) -m pytest tests lessons --ignore tests/pytorch $(PARALLEL) $(NBVAL) $(ARGS)
+	$(REPEATABLE) $(RUN) -m pytest tests lessons $(NEED_EXTRAS) $(PARALLEL) $(NBVAL) $(ARGS)
 
 # Agreement with PyTorch, which nothing else needs. The first run downloads it.
 test-pytorch: venv-pytorch
 	$(REPEATABLE) $(RUN) -m pytest tests/pytorch $(ARGS)
 
+# The assignments and the grader, which need nbgrader.
+test-teach: venv-teach
+	$(REPEATABLE) $(RUN) -m pytest tests/assignments tests/classroom $(PARALLEL) $(ARGS)
+
 # The cuda device with no GPU: the real CuPy wheel on the CPU, and our kernels through NVRTC. Needs Linux and g++.
 test-cuda-on-cpu: venv-cuda-on-cpu
 	$(REPEATABLE) $(RUN) -m pytest --device=cupy-on-cpu $(ARGS)
+	$(REPEATABLE) $(RUN) -m pytest --device=cupy-on-cpu tests/lessons/test_lesson_14.py
+
+# Our speed beside PyTorch's. ARGS="--device cuda" times a GPU, and ARGS=--help lists the rest.
+bench: venv-pytorch
+	$(RUN) -m benchmarks $(ARGS)
 
 lint: venv-dev
 	$(RUN) -m ruff check .
@@ -47,7 +60,7 @@ lint: venv-dev
 lessons: venv-dev
 	$(REPEATABLE) $(RUN) scripts/rebuild_lessons.py $(ARGS)
 
-venv-lab venv-dev venv-pytorch venv-cuda-on-cpu: venv-%:
+venv-lab venv-dev venv-pytorch venv-teach venv-cuda-on-cpu: venv-%:
 	@command -v "$(PYTHON)" >/dev/null || { \
 		echo "$(PYTHON) was not found. Install Python 3.11 or newer, or name it: make lab PYTHON=python3.12" >&2; \
 		exit 1; }

@@ -12,7 +12,13 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
 OLDEST_PYTHON = (3, 11)
-TARGETS = {"lab": ".", "dev": ".[dev]", "cuda-on-cpu": ".[dev,cuda-on-cpu]", "pytorch": ".[dev,pytorch]"}
+TARGETS = {
+    "lab": ".",
+    "dev": ".[dev]",
+    "cuda-on-cpu": ".[dev,cuda-on-cpu]",
+    "pytorch": ".[dev,pytorch]",
+    "teach": ".[dev,teach]",
+}
 
 
 def succeeds(*command: str) -> bool:
