@@ -110,6 +110,22 @@ def test_a_numpy_array_on_either_side_acts_as_a_tensor(name, dtype):
         agree(lambda lib, x: function(x, array), x)
 
 
+@pytest.mark.parametrize("function", [operator.add, operator.mul, operator.truediv, operator.pow])
+@pytest.mark.parametrize("array_dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+def test_a_numpy_operand_promotes_as_in_numpy(function, array_dtype, dtype):
+    for shape, array_shape in ((), (2,)), ((2,), ()), ((2,), (2,)):
+        array = np.full(array_shape, 2, array_dtype)
+        agree(lambda lib, x, array=array: function(x, array), torch.full(shape, 3, dtype=dtype))
+
+
+@pytest.mark.parametrize("lib", [torch, tg])
+@pytest.mark.parametrize("number", [float, int])
+def test_many_elements_are_no_number(lib, number):
+    with pytest.raises(ValueError, match="one element"):
+        number(lib.ones(2))
+
+
 SPECIAL = [-inf, -1e4, -2, -1, -0.5, 0, 0.5, 1, 2, 1e4, inf, nan]
 
 

@@ -78,6 +78,14 @@ def _rows(x: Tensor) -> Iterator[Tensor]:
     return (indexing.getitem(x, row) for row in range(_length(x)))
 
 
+def _number(x: Tensor) -> Any:
+    if x.array.size != 1:  # a ValueError, as in PyTorch, is what tells matplotlib to look inside
+        raise ValueError(
+            f"only a tensor of one element is a number, and this has shape {x.shape}; use .tolist()"
+        )
+    return converting.item(x)
+
+
 def _as_index(x: Tensor) -> int:
     if x.dtype.kind == "f" or x.array.size != 1:
         raise TypeError(f"only one integer can be an index, and this is {x.dtype} of shape {x.shape}")
@@ -127,8 +135,8 @@ def _methods() -> dict[str, Any]:
         "__iter__": _rows,
         "__contains__": lambda x, value: bool(reducing.any(comparing.eq(x, value))),
         "__bool__": lambda x: bool(converting.item(x)),
-        "__float__": lambda x: float(converting.item(x)),
-        "__int__": lambda x: int(converting.item(x)),
+        "__float__": lambda x: float(_number(x)),
+        "__int__": lambda x: int(_number(x)),
         "__index__": _as_index,
         "__array__": _as_numpy,
         "__repr__": converting.show,
