@@ -16,7 +16,7 @@ WRITES_MAY_COLLIDE = {"scatter_add"}
 def test_every_kernel_is_found():
     assert set(launch.kernels()) == {
         "im2col", "col2im", "max_pool", "max_pool_pullback", "scatter_add",
-        "logit_cross_entropy", "logit_cross_entropy_pullback", "adam_step",
+        "logit_cross_entropy", "logit_cross_entropy_pullback", "adam_step", "running_average",
     }  # fmt: skip
 
 

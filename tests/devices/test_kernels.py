@@ -78,6 +78,11 @@ def test_adam(layout, batch, normal, gpu):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+def test_running_average(layout, normal, gpu):
+    agree("running_average", gpu, normal(2, 3, 4, 5), normal(2, 3, 4, 5), 0.1, layout=layout)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_scatter_add_with_repeats(layout, normal, gpu):
     agree("scatter_add", gpu, normal(2, 3, 4, 5), np.array([1, -1, 0, 1]), normal(4, 3, 4, 5), layout=layout)
 

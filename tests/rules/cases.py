@@ -155,6 +155,14 @@ def matrices(draw):
     return [draw.reals(*stack, m, k), draw.reals(*stack, k, n)], {}
 
 
+@case(products.rnn_linear)
+def two_layers(draw):
+    *batch, features, hidden = draw.sizes(draw.integer(2, 3))
+    inputs = [draw.reals(*batch, features), draw.reals(*batch, hidden)]
+    weights = [draw.reals(hidden, features), draw.reals(hidden, hidden)]
+    return [*inputs, *weights, *(draw.one_of(draw.reals(hidden), None) for _ in range(2))], {}
+
+
 @case(products.linear)
 def layer(draw):
     *batch, features, outputs = draw.sizes(draw.integer(2, 4))

@@ -24,6 +24,7 @@ PRODUCTS = {
     products.matvec,
     products.matmul,
     products.linear,
+    products.rnn_linear,
     images.conv2d,
     images.conv_transpose2d,
 }

@@ -4,6 +4,7 @@ Images have the shape (batch, channels, height, width), but these kernels lay th
 the channels last. A row of a window is then one run of memory, which is quick to copy.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,23 @@ from numpy.typing import NDArray
 from tinygrad_edu.devices.window import Window
 
 HostArray = NDArray[Any]
+
+
+def where(mask: HostArray, a: Any, b: Any) -> Any:
+    """`np.where`, for a mask like ReLU's, which changes too often for the processor to guess its branches.
+
+    `mask * a + ~mask * b` has no branches, but 0 times infinity is NaN. So do that to the bits, as integers.
+    """
+    if mask.size < 1000:
+        return np.where(mask, a, b)
+    dtype = np.result_type(a, b)
+    a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
+    return (mask * (a - b) + b).view(dtype)
+
+
+def column_sums(matrix: HostArray) -> Any:
+    """`matrix.sum(0)`. With many rows, BLAS does it several times faster as a product."""
+    return matrix.sum(0) if len(matrix) < 64 else np.ones(len(matrix), matrix.dtype) @ matrix
 
 
 def _padded(shape: tuple[int, ...], window: Window, fill: float, dtype: Any) -> tuple[HostArray, HostArray]:
@@ -45,25 +63,38 @@ def col2im(matrix: HostArray, shape: tuple[int, ...], window: Window) -> HostArr
     canvas, inside = _padded(shape, window, 0, matrix.dtype)
     patches = _patches(canvas, window, window.places(*shape[2:]))
     values = matrix.reshape(patches.shape)
-    # Windows overlap, but one tap never lands on the same pixel twice: so add a tap at a time.
-    for row, column in np.ndindex(window.size):
-        patches[:, :, :, row, column] += values[:, :, :, row, column]
+    # += adds only once to a pixel that it meets twice. So take one row of the window at a time, and
+    # only windows that are too far apart to overlap.
+    apart = math.ceil(window.reach(1) / window.stride[1])
+    for row in range(window.size[0]):
+        for first in range(apart):
+            patches[:, :, first::apart, row] += values[:, :, first::apart, row]
     return inside
 
 
 def max_pool(images: HostArray, window: Window) -> tuple[HostArray, HostArray]:
     """The largest pixel under each place of the window, and which tap saw it first."""
-    batch, channels, height, width = images.shape
-    taps = window.size[0] * window.size[1]
-    patches = im2col(images, window, -np.inf).reshape(batch, *window.places(height, width), taps, channels)
-    return patches.max(3).transpose(0, 3, 1, 2), patches.argmax(3).transpose(0, 3, 1, 2)
+    canvas, inside = _padded(images.shape, window, -np.inf, images.dtype)
+    inside[...] = images
+    patches = _patches(canvas, window, window.places(*images.shape[2:]))
+    taps = np.stack([patches[:, :, :, row, column] for row, column in np.ndindex(window.size)])
+    largest = taps.max(0)
+    # argmax crawls along a short axis. Count instead the taps that come before the first winner.
+    winners, waiting = np.zeros(largest.shape, np.int64), np.ones(largest.shape, bool)
+    for tap in taps[:-1]:
+        waiting &= (tap != largest) & ~np.isnan(tap)
+        winners += waiting
+    return largest.transpose(0, 3, 1, 2), winners.transpose(0, 3, 1, 2)
 
 
 def max_pool_pullback(dy: HostArray, winners: HostArray, shape: tuple[int, ...], window: Window) -> HostArray:
     """Hand each element of `dy` to the tap that won its window."""
-    taps = np.arange(window.size[0] * window.size[1])[:, None]
-    won = winners.transpose(0, 2, 3, 1)[..., None, :] == taps
-    return col2im(np.where(won, dy.transpose(0, 2, 3, 1)[..., None, :], 0), shape, window)
+    canvas, inside = _padded(shape, window, 0, dy.dtype)
+    patches = _patches(canvas, window, window.places(*shape[2:]))
+    dy, winners = dy.transpose(0, 2, 3, 1), winners.transpose(0, 2, 3, 1)
+    for tap, (row, column) in enumerate(np.ndindex(window.size)):
+        patches[:, :, :, row, column] += where(winners == tap, dy, 0)
+    return inside
 
 
 def scatter_add(buffer: HostArray, index: Any, values: HostArray) -> None:
@@ -84,6 +115,10 @@ def logit_cross_entropy_pullback(dy: HostArray, logits: HostArray, targets: Host
     return dy * (1 / (1 + np.exp(-logits)) - targets)
 
 
+def running_average(average: HostArray, latest: HostArray, momentum: float) -> None:
+    average += momentum * (latest - average)
+
+
 def adam_step(
     weights: HostArray,
     gradient: HostArray,
@@ -101,6 +136,7 @@ def adam_step(
     mean += (1 - beta1) * gradient
     square *= beta2
     square += (1 - beta2) * gradient * gradient
-    # Both averages start at zero; dividing by 1 - beta ** step takes that bias out.
-    spread = np.sqrt(square / (1 - beta2**step)) + eps
-    weights -= lr / (1 - beta1**step) * mean / spread
+    # Both averages start at zero. Dividing the mean by 1 - beta1**step, and the square by 1 - beta2**step,
+    # takes that bias out. Doing so to lr and eps instead comes to the same, in fewer passes over memory.
+    correction = math.sqrt(1 - beta2**step)
+    weights -= lr * correction / (1 - beta1**step) * (mean / (np.sqrt(square) + eps * correction))

@@ -4,6 +4,7 @@ As on the CPU, images have the shape (batch, channels, height, width), and the c
 """
 
 import math
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import cupy
@@ -15,6 +16,8 @@ from tinygrad_edu.devices.window import Window
 
 CudaArray: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
+
+where = np.where  # CuPy's own kernel does not mind branches
 
 
 def _dense(array: CudaArray, dtype: Any = None) -> CudaArray:
@@ -35,6 +38,13 @@ def _geometry(shape: Shape, window: Window) -> Geometry:
     _, channels, height, width = shape
     places = window.places(height, width)
     return Geometry(channels, height, width, *places, *size, *stride, *padding, *dilation)
+
+
+_ones = lru_cache(maxsize=32)(cupy.ones)  # making them afresh would be one more launch
+
+
+def column_sums(matrix: CudaArray) -> CudaArray:
+    return _ones(len(matrix), matrix.dtype) @ matrix
 
 
 def im2col(images: CudaArray, window: Window) -> CudaArray:
@@ -100,6 +110,12 @@ def logit_cross_entropy(logits: CudaArray, targets: CudaArray) -> CudaArray:
 
 def logit_cross_entropy_pullback(dy: CudaArray, logits: CudaArray, targets: CudaArray) -> CudaArray:
     return _elementwise("logit_cross_entropy_pullback", dy, logits, targets)
+
+
+def running_average(average: CudaArray, latest: CudaArray, momentum: float) -> None:
+    dense = _dense(average)
+    launch("running_average", dense.dtype, dense.size, dense, _dense(latest), momentum)
+    _write_back(average, dense)
 
 
 def adam_step(

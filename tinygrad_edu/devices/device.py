@@ -54,7 +54,7 @@ def kernels_for(array: Array) -> ModuleType:
 
 
 def is_array(value: object) -> bool:
-    return type(value) in _BY_ARRAY_TYPE or isinstance(value, np.ndarray | np.generic)
+    return type(value) in _BY_ARRAY_TYPE or isinstance(value, (np.ndarray, np.generic))
 
 
 def as_array(value: Array) -> Array:

@@ -24,13 +24,19 @@ def _simulated(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return launch
 
 
+where = np.where  # on cuda, a kernel of CuPy's
 im2col = _simulated(cpu.im2col)
 col2im = _simulated(cpu.col2im)
 max_pool = _simulated(cpu.max_pool)
 max_pool_pullback = _simulated(cpu.max_pool_pullback)
 logit_cross_entropy = _simulated(cpu.logit_cross_entropy)
 logit_cross_entropy_pullback = _simulated(cpu.logit_cross_entropy_pullback)
+running_average = _simulated(cpu.running_average)
 adam_step = _simulated(cpu.adam_step)
+
+
+def column_sums(matrix: SimArray) -> Any:
+    return matrix.sum(0)
 
 
 def scatter_add(buffer: SimArray, index: Any, values: SimArray) -> None:

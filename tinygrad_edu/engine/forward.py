@@ -15,12 +15,12 @@ from tinygrad_edu.rules.types import Array, Pullback, Rule
 
 def apply(rule: Rule, *inputs: Any, **options: Any) -> Tensor:
     """Run a built-in rule. Its pullback answers for the `inputs`; the `options` get no gradient."""
-    require_one_device(rule.__name__, inputs)
+    arrays = require_one_device(rule.__name__, inputs)
     observer = mode.observer
     if observer:
         observer.rule_starts()
     with np.errstate(all="ignore"):  # as in PyTorch, log(0) is -inf and no warning
-        value, pullback = rule(*[x.array if isinstance(x, Tensor) else x for x in inputs], **options)
+        value, pullback = rule(*arrays, **options)
     output = track(rule.__name__, value, pullback, inputs)
     if observer:
         observer.rule_ends(rule.__name__, rule, pullback, inputs, options, output)
@@ -32,11 +32,22 @@ def track(name: str, value: Array, pullback: Pullback | None, inputs: Sequence[A
     output = wrap(as_array(value))
     if mode.grad_enabled and pullback and value.dtype.kind == "f":
         nodes = [x.node() if isinstance(x, Tensor) else None for x in inputs]
-        if any(node is not None for node in nodes):
-            output.grad_fn = Step(name, pullback, nodes, value.shape, value.dtype, user_site(), next(clock))
+        for node in nodes:
+            if node is not None:
+                site, time = user_site(), next(clock)
+                output.grad_fn = Step(name, pullback, nodes, value.shape, value.dtype, site, time)
+                break
     return output
 
 
-def require_one_device(name: str, inputs: Sequence[Any]) -> None:
-    if len({type(x.array) for x in inputs if isinstance(x, Tensor)}) > 1:
-        raise mismatch_error(name, [x for x in inputs if isinstance(x, Tensor)])
+def require_one_device(name: str, inputs: Sequence[Any]) -> list[Any]:
+    """The inputs, with each tensor replaced by its array."""
+    arrays, array_type = [], None
+    for x in inputs:
+        if isinstance(x, Tensor):
+            x = x.array
+            array_type = array_type or type(x)
+            if type(x) is not array_type:
+                raise mismatch_error(name, [x for x in inputs if isinstance(x, Tensor)])
+        arrays.append(x)
+    return arrays

@@ -63,6 +63,17 @@ def saved_arrays(pullback: Any) -> Iterator[Array]:
             waiting += _held_by(held)
 
 
+def saves_anything(pullback: Any) -> bool:
+    """The sweep asks this at every step, so look first where the answer nearly always is."""
+    try:
+        for cell in pullback.__closure__:
+            if is_array(cell.cell_contents):
+                return True
+    except (AttributeError, TypeError, ValueError):  # not a function, no closure, or an empty cell
+        pass
+    return next(saved_arrays(pullback), None) is not None
+
+
 def _held_by(holder: Any) -> list[Any]:
     if isinstance(holder, FunctionType):
         held = [*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]

@@ -37,6 +37,6 @@ class Site(NamedTuple):
 def user_site() -> Site:
     """The innermost line outside this library that is running now."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(LIBRARY):
-        frame = frame.f_back
+    while frame.f_code.co_filename.startswith(LIBRARY) and (caller := frame.f_back):
+        frame = caller
     return Site(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

@@ -9,7 +9,7 @@ from tinygrad_edu.devices import as_array, device_of, is_array, kernels_for
 from tinygrad_edu.engine.errors import BadCotangentError, GraphFreedError
 from tinygrad_edu.engine.explain import backward_error
 from tinygrad_edu.engine.mode import mode
-from tinygrad_edu.engine.saved import require_unchanged, saved_arrays
+from tinygrad_edu.engine.saved import require_unchanged, saves_anything
 from tinygrad_edu.engine.tensor import Node, Step, Tensor, describe
 from tinygrad_edu.rules.types import Array, At, Shape
 
@@ -78,7 +78,7 @@ def sweep(root: Node, seed: Array, free: bool, wanted: Container[Node] | None = 
             if observer:
                 observer.pullback_ends()
             # As in PyTorch, a step that saved nothing has nothing to free, and may be swept again.
-            if free and next(saved_arrays(step.pullback), None) is not None:
+            if free and saves_anything(step.pullback):
                 step.pullback = None
 
     gradients |= {leaf: total for leaf, total in pending.totals.items() if isinstance(leaf, Tensor)}
@@ -99,7 +99,7 @@ def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Itera
         if node is None or (wanted is not None and node not in wanted):
             continue
         cotangent = dx() if callable(dx) else dx
-        if cotangent is not None:
+        if cotangent is not None and not (is_array(cotangent) and cotangent.shape == node.shape):
             cotangent = fit_shape(cotangent, node.shape, step.shape, position)
         if observer:
             observer.pullback_returns(position, cotangent)
@@ -112,7 +112,7 @@ def fit_shape(dx: Array | At, shape: Shape, output_shape: Shape, position: int) 
     values = dx.values if isinstance(dx, At) else dx
     if not is_array(values):
         raise BadCotangentError(f"cotangent {position + 1} is a {type(values).__name__}, not an array")
-    if isinstance(dx, At) or dx.shape == shape:
+    if isinstance(dx, At):
         return dx
     padded = (1,) * (dx.ndim - len(shape)) + shape
     stretched = tuple(axis for axis in range(dx.ndim) if padded[axis] != dx.shape[axis])
@@ -125,5 +125,6 @@ def fit_shape(dx: Array | At, shape: Shape, output_shape: Shape, position: int) 
 
 def require_like(leaf: Tensor, dx: Array) -> None:
     """Casting here would make a wrong rule look right."""
-    if dx.dtype != leaf.array.dtype or device_of(dx) is not device_of(leaf.array):
-        raise RuntimeError(f"a leaf that is {describe(leaf.array)} refuses a gradient that is {describe(dx)}")
+    array = leaf.array
+    if dx.dtype != array.dtype or (type(dx) is not type(array) and device_of(dx) is not device_of(array)):
+        raise RuntimeError(f"a leaf that is {describe(array)} refuses a gradient that is {describe(dx)}")

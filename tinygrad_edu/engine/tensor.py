@@ -121,8 +121,7 @@ class Tensor(Methods["Tensor"]):
             )
         return self.grad_fn or (self if self._wants_grad else None)
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__  # by identity, although == compares elements
 
 
 Node: TypeAlias = Step | Tensor

@@ -135,7 +135,9 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
     def dispatch(*args: P.args, **kwargs: P.kwargs) -> Result:
         __tracebackhide__ = True
         try:
-            return call(dispatch, function, args, kwargs)
+            if _lasting_rules or mode.block_rules:
+                return call(dispatch, function, args, kwargs)
+            return function(*args, **kwargs)
         except Exception as error:
             if isinstance(error, TypeError):
                 refuse_other_arguments(function, args, kwargs)

@@ -6,9 +6,9 @@ from tinygrad_edu import ops
 from tinygrad_edu.engine import Tensor
 from tinygrad_edu.engine.subset import strict
 from tinygrad_edu.nn import functional as F
+from tinygrad_edu.nn.functional.basic import rnn_linear
 from tinygrad_edu.nn.init import default_parameter
 from tinygrad_edu.nn.module import Module, Parameter
-from tinygrad_edu.ops.operands import need_tensor
 
 
 class Linear(Module):
@@ -45,6 +45,8 @@ class Embedding(Module):
         self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.padding_idx is None:  # so that a user's rule need not know of the option
+            return F.embedding(input, self.weight)
         return F.embedding(input, self.weight, padding_idx=self.padding_idx)
 
 
@@ -71,19 +73,7 @@ class RNNCell(Module):
         self.to(device=device, dtype=dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        need_tensor("RNNCell", input)
-        if input.ndim not in (1, 2):
-            raise ValueError(
-                f"RNNCell takes one time step, (batch, features), not {input.shape}; loop over time"
-            )
-        shape = (*input.shape[:-1], self.hidden_size)
-        if hx is None:
-            hx = ops.zeros(shape, dtype=input.dtype, device=input.device)
-        if hx.shape != shape:
-            raise RuntimeError(
-                f"for an input of shape {input.shape}, the hidden state is {shape}, not {hx.shape}"
-            )
-        total = F.linear(input, self.weight_ih, self.bias_ih) + F.linear(hx, self.weight_hh, self.bias_hh)
+        total = rnn_linear(input, hx, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
         return ops.tanh(total) if self.nonlinearity == "tanh" else ops.relu(total)
 
 

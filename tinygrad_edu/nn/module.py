@@ -59,7 +59,7 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return observed_call(self, self.forward, args, kwargs)
+        return (observed_call if mode.observer else call)(self, self.forward, args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):

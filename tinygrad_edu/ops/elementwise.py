@@ -8,7 +8,9 @@ from tinygrad_edu.rules.types import Rule
 
 def _on_floats(rule: Rule, input: Tensor) -> Tensor:
     need_tensor(rule.__name__, input)
-    return apply(rule, *promote(rule.__name__, input, to_float=True))
+    if input.array.dtype.kind != "f":
+        (input,) = promote(rule.__name__, input, to_float=True)
+    return apply(rule, input)
 
 
 def _on_numbers(rule: Rule, input: Tensor) -> Tensor:

@@ -58,6 +58,8 @@ def _for_gpu(x: Tensor, parts: Index) -> Index:
 
 def _resolve(x: Tensor, index: Any, *, writing: bool) -> tuple[Tensor, Index]:
     """The tensor to index, and the NumPy index that means what `index` does in PyTorch."""
+    if type(index) is int and type(x.array) is np.ndarray:
+        return x, (index, ...)  # as in a loop over time, where this is worth a short cut
     if isinstance(index, list) and not all(isinstance(entry, int | float | np.generic) for entry in index):
         raise NotImplementedError(  # PyTorch reads it as a tuple, and NumPy as one array
             "an index that is a list of lists or tensors is not supported; make it a tuple, or one tensor"

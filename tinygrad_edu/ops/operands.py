@@ -9,7 +9,7 @@ import numpy as np
 from tinygrad_edu.devices import CPU, Shape, move
 from tinygrad_edu.engine import Tensor, apply, wrap
 from tinygrad_edu.engine.errors import MixedDtypesError
-from tinygrad_edu.ops.dtypes import DType, check_dtype, float32, result_dtype
+from tinygrad_edu.ops.dtypes import DType, check_dtype, float32, float64, result_dtype
 from tinygrad_edu.rules import converting, shaping
 from tinygrad_edu.rules.types import Rule
 
@@ -31,9 +31,10 @@ def need_floats(name: str, *values: Tensor) -> None:
 
 
 def need_same_dtype(name: str, **tensors: Tensor | None) -> None:
-    given = {role: x for role, x in tensors.items() if x is not None}
-    need_tensor(name, *given.values())
-    if len({x.array.dtype for x in given.values()}) > 1:
+    dtypes = {x.array.dtype if isinstance(x, Tensor) else None for x in tensors.values() if x is not None}
+    if len(dtypes) > 1 or None in dtypes:
+        given = {role: x for role, x in tensors.items() if x is not None}
+        need_tensor(name, *given.values())
         found = ", ".join(f"{role} is {x.dtype}" for role, x in given.items())
         raise MixedDtypesError(f"{name} needs one dtype, but {found}; convert with .float() or .double()")
 
@@ -81,8 +82,11 @@ def promote(name: str, *values: Any, to_float: bool = False) -> list[Any]:
         else:
             return list(values)  # by far the commonest case
     operands = [as_operand(name, value) for value in values]
-    dtype = result_dtype(operands)
-    dtype = check_dtype(float32 if to_float and dtype.kind != "f" else dtype)
+    dtype, default_float = result_dtype(operands), float32
+    if any(isinstance(value, np.ndarray) for value in values):  # PyTorch leaves such a sum to NumPy
+        dtype = np.result_type(*(x.dtype if isinstance(x, Tensor) else x for x in operands))
+        default_float = float64
+    dtype = check_dtype(default_float if to_float and dtype.kind != "f" else dtype)
     tensors = [x for x in operands if isinstance(x, Tensor)]
     if not tensors:
         return [wrap(np.array(x, dtype)) for x in operands]

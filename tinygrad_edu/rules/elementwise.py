@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tinygrad_edu.devices import kernels_for
 from tinygrad_edu.rules.types import Array, Cotangents, Pullback
 
 
@@ -91,7 +92,7 @@ def relu(x: Array) -> tuple[Array, Pullback]:
 
     def relu_pullback(dy: Array) -> Cotangents:
         """dx = dy where y > 0, else 0"""
-        return (np.where(y <= 0, 0, dy),)  # not dy * (y > 0): 0 times an infinite dy is NaN
+        return (kernels_for(dy).where(y <= 0, 0, dy),)  # not dy * (y > 0): 0 times an infinite dy is NaN
 
     return y, relu_pullback
 
@@ -117,9 +118,9 @@ def leaky_relu(x: Array, *, slope: float) -> tuple[Array, Pullback]:
 
     def leaky_relu_pullback(dy: Array) -> Cotangents:
         """dx = dy where x > 0, else dy * slope"""
-        return (np.where(positive, dy, dy * slope),)
+        return (kernels_for(dy).where(positive, dy, dy * slope),)
 
-    return np.where(positive, x, x * slope), leaky_relu_pullback
+    return kernels_for(x).where(positive, x, x * slope), leaky_relu_pullback
 
 
 def dropout(x: Array, *, mask: Array) -> tuple[Array, Pullback]:

@@ -36,8 +36,8 @@ def _filter_rows(weight: Array) -> Array:
 def conv2d(x: Array, weight: Array, bias: Array | None, *, window: Window) -> tuple[Array, Pullback]:
     require_one_dtype("a convolution", x, weight, bias)
     kernels, x_shape = kernels_for(x), x.shape
-    patches = kernels.im2col(x, window)
-    y_rows = patches @ _filter_rows(weight).T
+    patches, filters = kernels.im2col(x, window), _filter_rows(weight)
+    y_rows = patches @ filters.T
     if bias is not None:
         y_rows += bias
 
@@ -46,7 +46,7 @@ def conv2d(x: Array, weight: Array, bias: Array | None, *, window: Window) -> tu
         require_one_dtype("a convolution", dy, weight)
         dy_rows = _pixel_rows(dy)
         return (
-            lambda: kernels.col2im(dy_rows @ _filter_rows(weight), x_shape, window),
+            lambda: kernels.col2im(dy_rows @ filters, x_shape, window),
             lambda: _from_rows(dy_rows.T @ patches, weight.shape),
             lambda: column_sums(dy_rows),
         )
@@ -60,15 +60,15 @@ def conv_transpose2d(
 ) -> tuple[Array, Pullback]:
     require_one_dtype("a convolution", x, weight, bias)
     kernels, x_shape = kernels_for(x), x.shape
-    x_rows = _pixel_rows(x)
-    y = kernels.col2im(x_rows @ _filter_rows(weight), (x_shape[0], weight.shape[1], *size), window)
+    x_rows, filters = _pixel_rows(x), _filter_rows(weight)
+    y = kernels.col2im(x_rows @ filters, (x_shape[0], weight.shape[1], *size), window)
 
     def conv_transpose2d_pullback(dy: Array) -> Cotangents:
         """dx = im2col(dy) @ weight.T, dweight = x.T @ im2col(dy), dbias = dy summed over all pixels"""
         require_one_dtype("a convolution", dy, weight)
         patches = kernels.im2col(dy, window)
         return (
-            lambda: _from_rows(patches @ _filter_rows(weight).T, x_shape),
+            lambda: _from_rows(patches @ filters.T, x_shape),
             lambda: _from_rows(x_rows.T @ patches, weight.shape),
             lambda: column_sums(_pixel_rows(dy)),
         )

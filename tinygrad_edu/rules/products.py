@@ -2,8 +2,7 @@
 
 import math
 
-import numpy as np
-
+from tinygrad_edu.devices import kernels_for
 from tinygrad_edu.rules.types import Array, Cotangents, Pullback, require_one_dtype
 
 
@@ -13,8 +12,8 @@ def as_rows(x: Array) -> Array:
 
 
 def column_sums(matrix: Array) -> Array:
-    """`matrix.sum(0)` as a product, which BLAS does several times faster."""
-    return np.ones_like(matrix, shape=matrix.shape[:1]) @ matrix
+    """`matrix.sum(0)`, in the way that is quickest on its device."""
+    return kernels_for(matrix).column_sums(matrix)
 
 
 def dot(a: Array, b: Array) -> tuple[Array, Pullback]:
@@ -63,3 +62,30 @@ def linear(x: Array, weight: Array, bias: Array | None) -> tuple[Array, Pullback
         return lambda: dy @ weight, lambda: as_rows(dy).T @ as_rows(x), lambda: column_sums(as_rows(dy))
 
     return y, linear_pullback
+
+
+def rnn_linear(
+    x: Array, h: Array, weight_ih: Array, weight_hh: Array, bias_ih: Array | None, bias_hh: Array | None
+) -> tuple[Array, Pullback]:
+    """The sum of an RNNCell's two linear layers. In a long loop, one step is much quicker than three."""
+    require_one_dtype("a linear layer", x, h, weight_ih, weight_hh, bias_ih, bias_hh)
+    y = x.dot(weight_ih.T) + h.dot(weight_hh.T)  # as @, but quicker to start
+    for bias in bias_ih, bias_hh:
+        if bias is not None:
+            y += bias
+
+    def rnn_linear_pullback(dy: Array) -> Cotangents:
+        """dx = dy @ weight_ih, dh = dy @ weight_hh; each weight and bias as in linear"""
+        require_one_dtype("a linear layer", dy, h)
+        dy_rows = as_rows(dy)
+        dbias = column_sums(dy_rows)
+        return (
+            lambda: dy.dot(weight_ih),
+            lambda: dy.dot(weight_hh),
+            lambda: dy_rows.T.dot(as_rows(x)),
+            lambda: dy_rows.T.dot(as_rows(h)),
+            dbias,
+            dbias,
+        )
+
+    return y, rnn_linear_pullback

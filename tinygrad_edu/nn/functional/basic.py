@@ -36,6 +36,32 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 @operation
+def rnn_linear(
+    input: Tensor,
+    hx: Tensor | None,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias_ih: Tensor | None,
+    bias_hh: Tensor | None,
+) -> Tensor:
+    """What an RNNCell computes before its nonlinearity."""
+    need_same_dtype("RNNCell", input=input, hx=hx, weight=weight_ih)
+    given, (hidden, features) = input.shape, weight_ih.shape
+    if len(given) not in (1, 2):
+        raise ValueError(f"RNNCell takes one time step, (batch, features), not {given}; loop over time")
+    if given[-1] != features:
+        raise RuntimeError(
+            f"this RNNCell takes {features} features, but its input has shape {given}; change input_size"
+        )
+    shape = (*given[:-1], hidden)
+    if hx is None:
+        hx = ops.zeros(shape, dtype=input.dtype, device=input.device)
+    if hx.shape != shape:
+        raise RuntimeError(f"for an input of shape {given}, the hidden state is {shape}, not {hx.shape}")
+    return apply(products.rnn_linear, input, hx, weight_ih, weight_hh, bias_ih, bias_hh)
+
+
+@operation
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
     need_tensor("embedding", input, weight)

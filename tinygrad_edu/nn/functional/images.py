@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinygrad_edu import ops
-from tinygrad_edu.devices import Window
+from tinygrad_edu.devices import Window, kernels_for
 from tinygrad_edu.devices.window import Pair
 from tinygrad_edu.engine import Tensor, apply, operation, wrap
 from tinygrad_edu.engine.forward import require_one_device
@@ -205,7 +205,8 @@ def batch_norm(
         from_batch=training,
     )
     if training and n and running_mean is not None and running_var is not None:
-        running_mean.array += momentum * (mean - running_mean.array)
-        running_var.array += momentum * (variance * (n / (n - 1)) - running_var.array)
+        kernels = kernels_for(mean)
+        kernels.running_average(running_mean.array, mean, float(momentum))
+        kernels.running_average(running_var.array, variance * (n / (n - 1)), float(momentum))
         stamp(running_mean.array, running_var.array)
     return y
