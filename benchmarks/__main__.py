@@ -1,0 +1,63 @@
+"""What `make bench` runs. docs/speed.md has the figures."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+from importlib.util import find_spec
+
+USUAL = ["training", "overheads", "growth", "size"]
+THREADS = "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
+    return int(text)
+
+
+def main() -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Measure speed and size.")
+    parser.add_argument("--only", nargs="+", choices=[*USUAL, "launches"], default=USUAL)
+    parser.add_argument("--models", nargs="+", help="for training and launches (default: all)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for training")
+    parser.add_argument("--threads", type=positive, default=cores, help="for each library (default: all)")
+    parser.add_argument("--rounds", type=positive, default=9)
+    args = parser.parse_args()
+
+    # BLAS reads these once, as NumPy loads. So they come before the imports.
+    os.environ.update(dict.fromkeys(THREADS, str(args.threads)))
+    for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # they would hide the real processor from it
+        os.environ.pop(name, None)
+    import tinygrad_edu as tg
+    from benchmarks import launches, overheads, size, training
+    from benchmarks.models import MODELS
+
+    models = args.models or list(MODELS)
+    if unknown := set(models) - MODELS.keys():
+        parser.error(f"there is no model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    if "training" in args.only and not find_spec("torch"):
+        parser.error("training is timed beside PyTorch, which is missing; `make bench` installs it")
+    if "launches" in args.only and (args.device == "cuda" or not find_spec("cupy")):
+        parser.error("launches needs the extra cuda-on-cpu (`make venv-cuda-on-cpu`), and no --device")
+    try:
+        tg.device(args.device)
+    except RuntimeError as error:
+        parser.error(str(error))
+
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch") if find_spec(name))
+    print(f"Python {platform.python_version()}, {libraries}; {args.threads} thread(s) on {cores} core(s)")
+    parts = {
+        "training": lambda: training.main(models, args.device, args.rounds),
+        "overheads": lambda: overheads.costs(args.rounds),
+        "growth": lambda: overheads.growth(args.rounds),
+        "launches": lambda: launches.main(models),
+        "size": size.main,
+    }
+    for part in args.only:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()

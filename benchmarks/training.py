@@ -1,0 +1,91 @@
+"""One whole training step (forward, backward, Adam) of each model, beside PyTorch eager.
+
+Each library has a process of its own, so that neither's heap or idle threads help or hinder the other.
+They take turns, so that a machine whose speed drifts treats both alike.
+"""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from typing import Any, NamedTuple
+
+from benchmarks.measuring import page_faults, print_table
+from benchmarks.models import MODELS
+
+LIBRARIES = "tinygrad_edu", "torch"
+GOALS = {"mlp": 0.8, "rnn": 0.9, "vae": 1.0, "unet": 1.8}  # our time over PyTorch's, on a CPU
+TURN = 0.15  # seconds of timed steps in one turn
+REST = 0.15  # seconds for the other library's threads to stop spinning
+
+
+class Turn(NamedTuple):
+    seconds: float  # the median step
+    faults: float  # page faults a step
+
+
+def _waiting_for(library: str, device: str) -> Callable[[], Any]:
+    """A GPU works behind Python's back, so a step is over only once this has returned."""
+    if device != "cuda":
+        return lambda: None
+    if library == "torch":
+        return importlib.import_module("torch").cuda.synchronize
+    return importlib.import_module("cupy").cuda.runtime.deviceSynchronize
+
+
+@cache
+def _ready(library: str, model: str, device: str) -> Callable[[], None]:
+    lib = importlib.import_module(library)
+    lib.manual_seed(0)
+    case, wait = MODELS[model](lib, device), _waiting_for(library, device)
+
+    def step() -> None:
+        case.step()
+        wait()
+
+    for _ in range(3):
+        step()
+    return step
+
+
+def take_turn(library: str, model: str, device: str) -> Turn:
+    step = _ready(library, model, device)
+    time.sleep(REST)
+    step()  # wakes the threads and fills the caches
+    times, faults = [], page_faults()
+    while sum(times) < TURN or len(times) < 3:
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    return Turn(statistics.median(times), (page_faults() - faults) / len(times))
+
+
+def main(models: list[str], device: str, rounds: int) -> None:
+    spawn, rows = get_context("spawn"), []
+    for model in models:
+        with ProcessPoolExecutor(1, spawn) as for_us, ProcessPoolExecutor(1, spawn) as for_torch:
+            workers = list(zip((for_us, for_torch), LIBRARIES, strict=True))
+            pairs = [
+                [worker.submit(take_turn, library, model, device).result() for worker, library in workers]
+                for _ in range(rounds)
+            ]
+        ratios = [ours.seconds / theirs.seconds for ours, theirs in pairs]
+        by_library = list(zip(*pairs, strict=True))
+        rows.append(
+            [
+                model,
+                *(f"{statistics.median(turn.seconds for turn in turns) * 1e3:.2f}" for turns in by_library),
+                f"{statistics.median(ratios):.2f}",
+                f"{min(ratios):.2f} to {max(ratios):.2f}",
+                str(GOALS[model]) if device == "cpu" else "",
+                *(f"{statistics.median(turn.faults for turn in turns):.0f}" for turns in by_library),
+            ]
+        )
+    print_table(
+        f"A training step on {device}: medians of {rounds} rounds",
+        ["model", "ours, ms", "PyTorch, ms", "ratio", "its range", "goal", "our page faults", "PyTorch's"],
+        rows,
+    )
