@@ -186,3 +186,31 @@ def test_indexing_a_scalar_is_recorded_on_any_device(device):
         x[None].sum().backward()
     chain = trace.chain()
     assert values(chain, chain["sweeps"][0]["gradients"][0]["value"]) == [1]
+
+
+def test_a_failed_operation_names_its_inputs_by_its_parameters():
+    with pytest.raises(RuntimeError), tg.record() as trace:
+        tg.nn.Linear(3, 2)(tg.ones(4, 5))
+    assert [x.name for x in trace.steps[-1].inputs] == ["input", "weight", "bias"]
+    with pytest.raises(RuntimeError), tg.record() as trace:
+        tg.cat([tg.ones(2, 2), tg.ones(3, 3)])
+    assert [x.name for x in trace.steps[-1].inputs] == ["tensors[0]", "tensors[1]"]
+
+
+class Unprintable:
+    def __str__(self):
+        raise ValueError
+
+
+@pytest.mark.parametrize(
+    "option",
+    [Unprintable(), np.array(["a"]), np.array([None]), np.array([1j])],
+    ids=lambda x: type(x).__name__,
+)
+def test_a_rule_may_be_given_anything(option, monkeypatch):
+    monkeypatch.setitem(globals(), "", "a variable with no name")
+    double = tg.operation(lambda x, option: 2 * x)
+    x = tg.ones(2, requires_grad=True)
+    with tg.record() as trace, tg.using_rule(double, lambda x, option: (2 * x, lambda dy: (2 * dy, None))):
+        double(x, option).sum().backward()
+    assert x.grad.tolist() == [2, 2] and trace.chain() and trace.findings == []

@@ -2,10 +2,13 @@
 
 import inspect
 import reprlib
+import traceback
+from collections.abc import Sequence
 from typing import Any
 
 from tinygrad_edu.debug.run import RuleInfo
 from tinygrad_edu.devices import is_array
+from tinygrad_edu.engine.entry import tensors_in
 from tinygrad_edu.engine.sites import LIBRARY
 from tinygrad_edu.rules.types import Pullback, Rule
 
@@ -23,8 +26,28 @@ def input_names(rule: RuleInfo, count: int) -> list[str]:
     return list(names[:count]) if len(names) >= count else [f"x{i + 1}" for i in range(count)]
 
 
+def named_arguments(name: str, args: Sequence[Any], error: Exception) -> list[tuple[str, Any]]:
+    """What a failed operation was given, under its parameters' names if it got as far as running."""
+    codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+    code = next((code for code in codes if code.co_name == name), None)
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    named: list[tuple[str, Any]] = []
+    for position, arg in enumerate(args):
+        key = names[position] if position < len(names) else f"x{position + 1}"
+        items = tensors_in(arg) if type(arg) in (list, tuple) else []
+        named += [(f"{key}[{i}]", item) for i, item in enumerate(items)] or [(key, arg)]
+    return named
+
+
 def short(value: Any) -> str:
     """An argument that is no tensor, in a few characters."""
+    try:
+        return _short(value)
+    except Exception:  # a user's __str__ may raise, and recording must not
+        return type(value).__name__
+
+
+def _short(value: Any) -> str:
     if is_array(value):
         return f"{value.dtype} {value.shape}"
     if isinstance(value, slice):

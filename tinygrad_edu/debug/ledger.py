@@ -11,6 +11,7 @@ from tinygrad_edu.debug.summary import Summary, summarise
 from tinygrad_edu.devices import Array
 from tinygrad_edu.engine import Step, Tensor
 from tinygrad_edu.engine.saved import buffer_of, last_write
+from tinygrad_edu.engine.sites import Site, user_site
 from tinygrad_edu.engine.tensor import Node, clock
 from tinygrad_edu.nn import Module, Parameter
 
@@ -21,6 +22,7 @@ class _Entry:
     source: Op | Leaf | None = None
     cut: Event | None = None
     made_at: int | None = None
+    made_site: Site | None = None
     read_at: int = -1  # by the engine's clock
     summary: Summary | None = None
     summary_of: Any = None  # a weak reference to the array that was summarised, and its last write
@@ -69,7 +71,8 @@ class Ledger:
         self._entry(tensor).cut = cut
 
     def made_from_outside(self, tensor: Tensor) -> None:
-        self._entry(tensor).made_at = len(self.run.timeline)
+        entry = self._entry(tensor)
+        entry.made_at, entry.made_site = len(self.run.timeline), user_site()
 
     def maker_of_index(self, array: Array) -> Op | None:
         known = self._indices.get(id(buffer_of(array)))
@@ -92,12 +95,22 @@ class Ledger:
         entry = self._entry(tensor)
         known = entry.source
         if known is None or (tensor.requires_grad and not (isinstance(known, Leaf) and known.tracked)):
-            maker = known if isinstance(known, Op) else None
-            name, is_parameter = self._name(tensor), isinstance(tensor, Parameter)
-            known = entry.source = Leaf(name, is_parameter, tensor.requires_grad, maker, entry.made_at)
+            known = entry.source = self._leaf(tensor)
             if known.tracked:
                 self.tracked_leaves[known] = tensor
         return known
+
+    def _leaf(self, tensor: Tensor) -> Leaf:
+        entry, held_as = self._entry(tensor), self._name_in_module(tensor)
+        return Leaf(
+            held_as or variable_name(tensor, inside_modules=tensor.requires_grad),
+            isinstance(tensor, Parameter),
+            tensor.requires_grad,
+            in_module=bool(held_as),
+            made_from=entry.source if isinstance(entry.source, Op) else None,
+            made_at=entry.made_at,
+            made_site=entry.made_site,
+        )
 
     def op(self, step: Step) -> Op:
         """The record of `step`. One that was made before recording began gets what its Step can tell."""
@@ -138,8 +151,8 @@ class Ledger:
         name = name_among(vars(parent), function, depth=3) if isinstance(parent, Module) else ""
         return Call(name or kind, kind, call)
 
-    def _name(self, tensor: Tensor) -> str:
+    def _name_in_module(self, tensor: Tensor) -> str:
         for module, call in reversed(self.running):
             if isinstance(module, Module) and (name := name_among(vars(module), tensor, depth=2)):
                 return f"{call.path}.{name}"
-        return variable_name(tensor, inside_modules=tensor.requires_grad)
+        return ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tinygrad_edu.debug.describe import input_names, rule_info, short
+from tinygrad_edu.debug.describe import input_names, named_arguments, rule_info, short
 from tinygrad_edu.debug.ledger import Ledger
 from tinygrad_edu.debug.naming import library_calls
 from tinygrad_edu.debug.open_sweep import OpenSweep
@@ -13,11 +13,10 @@ from tinygrad_edu.debug.summary import summarise
 from tinygrad_edu.debug.updates import Updates
 from tinygrad_edu.devices import Work, is_array
 from tinygrad_edu.engine import Step, Tensor, mode
-from tinygrad_edu.engine.entry import is_module, tensors_in
+from tinygrad_edu.engine.entry import tensors_in
 from tinygrad_edu.engine.saved import saved_arrays
 from tinygrad_edu.engine.sites import user_site
 from tinygrad_edu.engine.tensor import Node
-from tinygrad_edu.nn import Parameter
 from tinygrad_edu.rules.types import Array, At, Pullback, Rule
 
 
@@ -53,7 +52,7 @@ class Recorder:
     def _argument(self, name: str, value: Any) -> Argument:
         if isinstance(value, Tensor):
             return self.ledger.argument(name, value)
-        if is_array(value):
+        if is_array(value) and value.dtype.kind in "biuf":
             return Argument(name, summarise(value))
         return Argument(name, text=short(value), number=value if isinstance(value, int | float) else None)
 
@@ -67,8 +66,8 @@ class Recorder:
             op.unregistered = tuple(
                 x.source
                 for x, (_, value) in zip(arguments, named, strict=True)
-                if isinstance(value, Parameter)
-                and isinstance(x.source, Leaf)
+                if isinstance(x.source, Leaf)
+                and (x.source.is_parameter or (x.source.tracked and x.source.in_module))
                 and value not in self._registered
             )
         self._add(op)
@@ -122,8 +121,7 @@ class Recorder:
         self._plain = None
         if error is not self._last_error:  # the operations around the failing one report it too
             self._last_error = error
-            flat = [item for arg in args for item in ([] if is_module(arg) else tensors_in(arg)) or [arg]]
-            self._op(name, [(f"x{i + 1}", value) for i, value in enumerate(flat)], None).error = error
+            self._op(name, named_arguments(name, args, error), None).error = error
 
     def made(self, tensor: Tensor) -> None:
         self.ledger.made_from_outside(tensor)

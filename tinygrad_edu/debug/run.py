@@ -40,8 +40,10 @@ class Leaf:
     name: str  # "" if no variable holds it
     is_parameter: bool
     tracked: bool
+    in_module: bool = False  # a running module held it when it was first used
     made_from: Op | None = None  # if it is an operation's output that was then made a leaf
     made_at: int | None = None  # its place on the timeline, if it was made from outside numbers in this run
+    made_site: Site | None = None  # and its line
 
 
 @dataclass(slots=True, eq=False)

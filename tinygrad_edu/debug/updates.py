@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinygrad_edu.debug.ledger import Ledger
-from tinygrad_edu.debug.run import Event, Leaf, Sweep
+from tinygrad_edu.debug.run import Event, Leaf, Op, Sweep
 from tinygrad_edu.debug.summary import on_host
 from tinygrad_edu.engine import Tensor
+from tinygrad_edu.engine.saved import last_write
 from tinygrad_edu.engine.tensor import clock
 from tinygrad_edu.optim import live_optimizers
 
@@ -21,6 +22,14 @@ class _Used:
     added_to_by: Sweep | None = None
 
 
+def _written_since_its_gradient(tensor: Tensor) -> bool:
+    """The mark that an update leaves, even one from before recording began."""
+    if tensor.grad is None:
+        return False
+    update, addition = last_write(tensor.array), last_write(tensor.grad.array)
+    return update is not None and addition is not None and update.time > addition.time
+
+
 class Updates:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -29,16 +38,22 @@ class Updates:
 
     def _still_used(self, leaf: Leaf, tensor: Tensor) -> _Used | None:
         used, gradient = self._used.get(leaf), tensor.grad
-        if used and not (
-            gradient is not None and used.gradient() is gradient and on_host(gradient.array).any()
-        ):
-            del self._used[leaf]
-        return self._used.get(leaf)
+        if used is None:
+            return None
+        if gradient is not None and on_host(gradient.array).any():
+            if used.gradient() is gradient:
+                return used
+            if used.added_to_by and isinstance(self.ledger.source(gradient), Op):  # p.grad = p.grad.clamp()
+                return used
+        del self._used[leaf]
+        return None
 
     def adding(self, sweep: Sweep, tensors: Iterable[Tensor]) -> None:
         """`sweep` is about to add to the .grad of these."""
         for tensor in tensors:
             if isinstance(leaf := self.ledger.source(tensor), Leaf):
+                if leaf not in self._delivered_at and _written_since_its_gradient(tensor):
+                    self._used[leaf] = _Used(weakref.ref(tensor.grad))
                 self._delivered_at[leaf] = next(clock)
                 if used := self._still_used(leaf, tensor):
                     used.added_to_by = used.added_to_by or sweep

@@ -10,6 +10,7 @@ from tinygrad_edu.debug.findings import (
     parameters,
     rules,
     sizes,
+    zeros,
 )
 from tinygrad_edu.debug.findings.finding import Finding
 from tinygrad_edu.debug.run import Run
@@ -35,7 +36,7 @@ _DETECTORS = [
     sizes.exploding_gradient,
     numbers.non_finite,
     sizes.vanishing_gradient,
-    numbers.dead_gradient,
+    zeros.dead_gradient,
 ]
 
 # One cause gives one finding: each kind here is dropped if one of those beside it was found.

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import REARRANGING, Source, behind, names_of, sources_of
+from tinygrad_edu.debug.findings.paths import PICKING, Source, behind, names_of, sources_of
 from tinygrad_edu.debug.run import Argument, Back, Event, Exit, Leaf, Op, Row, Run
 
 Cut = Event | Op  # an Op cuts by giving an untracked result for a tracked input
 
-_ADDING = REARRANGING | {"add", "sub", "neg", "sum", "mean", "stack", "cat", "index"}
+_ADDING = PICKING | {"add", "sub", "neg", "sum", "mean"}
 _REWRAPPING = "Keep working with the tensor itself. To join several, use stack or cat, never tensor([...])."
 
 
@@ -63,13 +63,16 @@ def _exits_that_return(run: Run, sources: list[Source]) -> list[Argument]:
     sweeps = [sweep.position for sweep in run.sweeps()]
     lines = {op.site for op in ops}
     numbers = {x.number for op in ops for x in op.inputs if x.number and x.number != round(x.number, 3)}
+    given = [x for op in ops for x in op.inputs if isinstance(x.source, Leaf)]
+    copies = {(x.value.shape, x.value.norm) for x in given if x.value and x.value.norm and x.value.size > 1}
 
     def returns(exit: Exit) -> bool:
         next_sweep = min((at for at in sweeps if at >= exit.position), default=len(run.timeline))
         was_swept = any(exit.tensor.source is sweep.root for sweep in run.sweeps())
-        same_number = exit.tensor.value is not None and exit.tensor.value.low in numbers
+        value, computed = exit.tensor.value, isinstance(exit.tensor.source, Op)
+        same_number = value and (value.low in numbers or (computed and (value.shape, value.norm) in copies))
         made_after = any(exit.position <= at <= next_sweep for at in made)
-        return not was_swept and (same_number or made_after or exit.site in lines)
+        return not was_swept and bool(same_number or made_after or exit.site in lines)
 
     first_on_each_line = {exit.site: exit for exit in reversed(run.exits)}
     return [exit.tensor for exit in first_on_each_line.values() if returns(exit)]

@@ -43,7 +43,8 @@ def device_mismatch(run: Run) -> Iterator[Finding]:
         hosted = [leaf for leaf, value in given if isinstance(leaf, Leaf) and value and value.device == "cpu"]
         left = [leaf for leaf in hosted if leaf.is_parameter] or [leaf for leaf in hosted if leaf.name]
         devices = sorted({_in_words(x.value.device) for x in step.tensors if x.value})
-        who = f": {names_of(left)} stayed behind on the cpu" if left else ""
+        on_cpu = [f"its {x.name}" for x in step.tensors if x.value and x.value.device == "cpu"]
+        who = f": {names_of(left) if left else on_cpu[0]} stayed behind on the cpu" if on_cpu else ""
         if any(leaf in step.unregistered for leaf in left):
             advice = (
                 "The model's .to() did not reach it, as it is not registered. "

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tinygrad_edu.debug.findings.finding import Finding
+from tinygrad_edu.debug.findings.paths import PICKING
 from tinygrad_edu.debug.run import Argument, Back, Leaf, Op, Row, Run
 from tinygrad_edu.debug.summary import Summary
 from tinygrad_edu.engine.errors import MixedDtypesError
@@ -21,7 +22,7 @@ def dtype_drift(run: Run) -> Iterator[Finding]:
             yield _finding(origin, failure)
             return
     for step in run.steps():
-        if _leaks(step) if isinstance(step, Back) else _promotes(step) and step not in asked:
+        if _leaks(step) if isinstance(step, Back) else _widens(step) and step not in asked:
             yield _finding(step, None)
             return
 
@@ -61,6 +62,13 @@ def _promotes(op: Op) -> bool:
     return op.name != "cast" and narrow and _is64(op.output)
 
 
+def _widens(op: Op) -> bool:
+    """It promotes, and not just a float32 mask or target that joins a model which is float64 throughout."""
+    wide = _wide_inputs(op)
+    is_model = any(x.tracked and isinstance(x.source, Op) for x in wide)
+    return _promotes(op) and not (is_model and all(x in wide for x in op.inputs if x.tracked))
+
+
 def _too_wide(back: Back) -> bool:
     return _is64(back.received) and _is32(back.op.output)
 
@@ -88,9 +96,28 @@ def _origin_of(failure: Op | Back, asked: set[Op]) -> Op | Back | None:
         return None
     if op in asked or not (_wide_inputs(op) or _promotes(op)):
         return None
+    trail = _wide_trail(op)
+    if _promotes(trail[-1]):
+        return trail[-1]
+    if isinstance(failure, Op):  # it was float64 from the start: blame its first use, which batching is not
+        return next((one for one in reversed(trail) if one.name not in PICKING), failure)
+    return None
+
+
+def _wide_trail(op: Op) -> list[Op]:
+    """`op`, and the steps that handed it float64, back to the first."""
+    trail = [op]
     while not _promotes(op) and (made := [x.source for x in _wide_inputs(op) if isinstance(x.source, Op)]):
-        op = made[0]
-    return op if _promotes(op) or isinstance(failure, Op) else None
+        trail.append(op := made[0])
+    return trail
+
+
+def _wide_data(op: Op) -> str:
+    """The float64 tensor that `op`'s input goes back to, such as "x, made at line 3,"."""
+    data = next((x.source for x in _wide_inputs(_wide_trail(op)[-1]) if isinstance(x.source, Leaf)), None)
+    name = (data and data.name) or "an input"
+    made = data.made_site if data else None
+    return f"{name}, made at line {made.line}," if made and made.line != op.line else name
 
 
 def _finding(origin: Op | Back, failure: Op | Back | None) -> Finding:
@@ -100,9 +127,8 @@ def _finding(origin: Op | Back, failure: Op | Back | None) -> Finding:
             "Look in this pullback for a NumPy float64, such as np.sqrt(2) or np.divide(1, n), or an integer "
             "array. A Python number, or an array in the dtype of dy, keeps float32."
         )
-    elif wide := _wide_inputs(origin):
-        name = wide[0].source.name if isinstance(wide[0].source, Leaf) else ""
-        what = f"float64 enters a float32 computation at {origin.label}: {name or 'an input'} is float64."
+    elif _wide_inputs(origin):
+        what = f"float64 enters a float32 computation at {origin.label}: {_wide_data(origin)} is float64."
         advice = "NumPy makes float64 by default. Convert it with .float(), or use a Python number."
     else:
         what = f"float64 begins in the rule for {origin.label}: it was given float32, and returned float64."

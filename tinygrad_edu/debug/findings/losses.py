@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import Source, behind, losses_of, unshaped, with_pullbacks
+from tinygrad_edu.debug.findings.paths import PICKING, Source, behind, losses_of, unshaped, with_pullbacks
 from tinygrad_edu.debug.run import Argument, Back, Leaf, Op, Row, Run
 
 _ELEMENTWISE = {
@@ -81,8 +81,8 @@ def outer_broadcast(run: Run) -> Iterator[Finding]:
             yield Finding(
                 "outer-broadcast",
                 f"{op.label} met shapes ({n}, 1) and ({n},), and broadcast them to ({n}, {n}). "
-                "That pairs every row with every other, "
-                "so the best that a model can do is to predict the mean.",
+                "That pairs every row with every other, where each should meet only its own. "
+                "Under a squared error, the best that a model can do is then to predict the mean.",
                 "Give both one shape: .squeeze(1) the column, or .unsqueeze(1) the other.",
                 op,
                 with_pullbacks(run, own),
@@ -102,7 +102,15 @@ def _squashed_input(op: Op) -> Op | None:
     source = unshaped(op.tensors[0].source) if op.tensors else None
     if op.name == "nll_loss":
         return _squashed_input(source) if isinstance(source, Op) and source.name == "log_softmax" else None
-    return source if isinstance(source, Op) and source.name in ("softmax", "sigmoid") else None
+    pieces, squashes = [source], []
+    for piece in pieces:
+        if isinstance(piece, Op) and piece.name in ("softmax", "sigmoid"):
+            squashes.append(piece)
+        elif isinstance(piece, Op) and piece.name in PICKING:
+            pieces += [x.source for x in piece.tensors if x.source not in pieces]
+        else:
+            return None
+    return squashes[0] if squashes else None
 
 
 def double_softmax(run: Run) -> Iterator[Finding]:

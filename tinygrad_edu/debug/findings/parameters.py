@@ -3,30 +3,47 @@
 from collections.abc import Iterator
 
 from tinygrad_edu.debug.findings.finding import Finding
-from tinygrad_edu.debug.findings.paths import names_of, with_pullbacks
-from tinygrad_edu.debug.run import Event, Leaf, Op, Row, Run
+from tinygrad_edu.debug.findings.paths import Source, behind, failures_from, names_of, with_pullbacks
+from tinygrad_edu.debug.run import Back, Event, Leaf, Op, Row, Run
+from tinygrad_edu.engine.errors import GraphFreedError
+
+
+def _updated(run: Run) -> set[Source]:
+    """What an optimizer moved, or the program did by hand. A write before any sweep only initialises."""
+    first_sweep = min((sweep.position for sweep in run.sweeps()), default=len(run.timeline))
+    writes = [write for write in run.events("write") if write.position > first_sweep]
+    return {leaf for event in (*run.events("optimizer"), *writes) for leaf in event.subjects}
 
 
 def _unregistered(run: Run) -> dict[Leaf, Op]:
     """Each unregistered parameter, with its first use. A frozen one may have been hidden on purpose."""
+    updated, trains = _updated(run), bool(run.events("optimizer"))
+
+    def is_forgotten_weight(leaf: Leaf, op: Op) -> bool:
+        """A plain tensor may also be a hidden state, which starts at zero or comes from an earlier step."""
+        is_zero = any(x.source is leaf and x.value and x.value.is_zero for x in op.inputs)
+        return trains and leaf not in updated and not leaf.made_from and not is_zero
+
     first_uses: dict[Leaf, Op] = {}
     for op in run.ops():
         for leaf in op.unregistered:
-            if leaf.tracked and op.grad_enabled:
+            if leaf.tracked and op.grad_enabled and (leaf.is_parameter or is_forgotten_weight(leaf, op)):
                 first_uses.setdefault(leaf, op)
     return first_uses
 
 
 def unregistered_parameter(run: Run) -> Iterator[Finding]:
     if first_uses := _unregistered(run):
-        op = next(iter(first_uses.values()))
+        leaf, op = next(iter(first_uses.items()))
         outermost = op.call.path.split(".")[0] if op.call else "the model"
         yield Finding(
             "unregistered-parameter",
             f"{outermost} uses {names_of(first_uses)}, which its parameters() does not list. "
             "What is not listed is not moved by .to(), not saved, and not given to the optimizer.",
-            "Hold layers as attributes of a Module, or in nn.ModuleList: not in a plain list, "
-            "dict or object.",
+            "Make layers in __init__, and hold them as attributes or in nn.ModuleList: not in a plain list, "
+            "dict or object."
+            if leaf.is_parameter
+            else "requires_grad=True does not register a tensor. Wrap it in nn.Parameter.",
             op,
             with_pullbacks(run, first_uses.values()),
             _uses_registered,
@@ -39,11 +56,18 @@ def _uses_registered(row: Row) -> str | None:
     return None
 
 
+def _explained_otherwise(run: Run, leaves: set[Leaf]) -> set[Source]:
+    """A value re-wrapped as a Parameter is graph-cut, and a layer behind a reused graph is graph-freed."""
+    freed = [back.op for back, _ in failures_from(run, GraphFreedError) if isinstance(back, Back)]
+    rewrapped = [leaf for leaf in leaves if leaf.made_from and leaf.made_from.tracked]
+    return {*rewrapped, *behind(freed, tracked_only=True)}
+
+
 def not_optimized(run: Run) -> Iterator[Finding]:
-    steps = run.events("optimizer")
-    updated = {leaf for event in (*steps, *run.events("write")) for leaf in event.subjects}
-    orphans = {leaf for step in steps for leaf in step.orphans} - updated - _unregistered(run).keys()
-    uses = [(op, x.source) for op in (run.ops() if orphans else ()) for x in op.inputs if x.source in orphans]
+    unheld = {leaf for step in run.events("optimizer") for leaf in step.orphans}
+    orphans = unheld - _updated(run) - _unregistered(run).keys() - _explained_otherwise(run, unheld)
+    swept = [back.op for sweep in run.sweeps() for back in reversed(sweep.steps)] if orphans else []
+    uses = [(op, x.source) for op in swept for x in op.inputs if x.source in orphans]
     if uses:
         op = uses[0][0]
         named = names_of(dict.fromkeys(leaf for _, leaf in uses if isinstance(leaf, Leaf)))

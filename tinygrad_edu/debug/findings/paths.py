@@ -10,6 +10,7 @@ Source = Op | Leaf
 
 LOSSES = {"mse_loss", "cross_entropy", "nll_loss", "binary_cross_entropy", "logit_cross_entropy"}
 REARRANGING = {"reshape", "permute", "expand", "clone", "cast", "move"}
+PICKING = REARRANGING | {"index", "stack", "cat"}  # these compute no new numbers either
 
 
 def sources_of(x: Argument) -> list[Source]:
@@ -52,8 +53,8 @@ def losses_of(run: Run) -> list[Source]:
     ops = run.ops()
     losses: list[Source] = [x.source for x in run.losses if x.source]
     losses += [op for op in ops if op.name in LOSSES and op.output]
-    if not run.losses and ops and ops[-1].tracked and ops[-1].output and ops[-1].output.size == 1:
-        losses.append(ops[-1])
+    if not run.losses and ops and ops[-1].output and ops[-1].output.size == 1:
+        losses += [ops[-1]] if any(source.tracked for source in behind(ops[-1:])) else []
     return losses
 
 

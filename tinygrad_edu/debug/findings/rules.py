@@ -49,6 +49,6 @@ def bad_cotangent(run: Run) -> Iterator[Finding]:
             "bad-cotangent",
             f"What {step.label} returned does not fit its inputs: {error}. The sweep cannot pass that on.",
             "Return a tuple with one cotangent for each argument, each in its argument's shape. "
-            "check_rule tests a rule for this.",
+            "A Module's rule has the Module as its first argument. check_rule tests a rule for this.",
             step,
         )

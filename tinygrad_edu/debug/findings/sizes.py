@@ -59,10 +59,11 @@ def exploding_gradient(run: Run) -> Iterator[Finding]:
         paths = _paths(sweep, GROWS)
         if crossing := next((path.crossing for path in paths.values() if path.crossing), None):
             peak = max(_size(back.received) for back in paths)
+            end = "overflows" if math.isinf(peak) else f"goes on to {peak:.0e}"
             yield Finding(
                 "exploding-gradient",
                 f"The cotangent grows step after step. At {crossing.label} it has grown a million-fold, "
-                f"and its norm goes on to {peak:.0e}. "
+                f"and its norm {end}. "
                 "One update by so large a gradient throws the weights far off.",
                 "Start from smaller weights (nn.init.kaiming_normal_), lower the learning rate, "
                 "or use clip_grad_norm_.",
