@@ -105,3 +105,18 @@ def test_without_nbgrader_it_says_what_to_install(monkeypatch, tmp_path, capsys,
 def test_a_path_that_nbgrader_would_read_as_a_pattern_is_refused(tmp_path, capsys):
     assert main(["class", "new", str(tmp_path / "ML [2027]")]) == 1
     assert "a path that holds '['" in capsys.readouterr().err
+
+
+def test_an_instructors_own_assignment_with_two_notebooks_and_data(root, tmp_path):
+    reads = tiny.cell("test", "data", "assert open('data.txt').read() == 'theirs'", 1)
+    folder = tiny.write(root / "source/own", {"data.txt": b"theirs"})
+    nbformat.write(tiny.source(), folder / "one.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[reads], metadata=tiny.source().metadata), folder / "two.ipynb"
+    )
+    assert main(["class", "release", str(root), "own"]) == 0
+
+    files = {"ann/two.ipynb": (root / "release/own/two.ipynb").read_bytes()}
+    assert main(["class", "grade", str(root), "own", str(tiny.write(tmp_path / "in", files))]) == 0
+    [row] = tiny.read_csv(root / "grades/own.csv")
+    assert (row["one:doubles"], row["two:data"], row["status"]) == ("0", "1", "one.ipynb is missing")

@@ -37,7 +37,7 @@ def type_into(sheet, item, **cells):
 def test_marks_outlast_more_submissions_a_changed_one_and_a_changed_source(root, release, tmp_path, capsys):
     reports, ann, other = root / "grades/tiny", "Lee, Ann (11)", "Lee, Ann (12)"
     (tmp_path / "roster.csv").write_text(ROSTER, "utf-8")
-    first = {"leeann_11_90001_tiny.ipynb": tiny.answered(release, why="Mine.")}
+    first = {"leeann_11_90001_tiny.ipynb": tiny.answered(release, why="Mine."), "stray.ipynb.bak": b""}
     rows = tiny.grade(root, tiny.write(tmp_path / "1", first), "--roster", tmp_path / "roster.csv")
     assert [(name, row["score"], row["status"]) for name, row in rows.items()] == [
         (ann, "5", "needs marking"),
@@ -61,6 +61,7 @@ def test_marks_outlast_more_submissions_a_changed_one_and_a_changed_source(root,
     assert [rows[ann][key] for key in ("score", "status", "late")] == ["9.5", "ok", "no"]
     assert [rows[other][key] for key in ("score", "status", "late")] == ["3", "needs marking", "yes"]
     assert "Well put." in (reports / "feedback/leeann_11.html").read_text("utf-8")
+    assert "1/stray.ipynb.bak" in (reports / "summary.html").read_text("utf-8")
     upload = tiny.read_csv(reports / "upload-to-canvas.csv")
     assert [row["Tiny homework (77)"] for row in upload] == ["20.00", "19", "6", ""]
     assert [row["SIS User ID"] for row in upload] == ["", "00101", "00102", "00103"]
@@ -92,7 +93,7 @@ def test_marks_outlast_more_submissions_a_changed_one_and_a_changed_source(root,
     released = (root / "release/tiny/tiny.ipynb").read_bytes()
     source.cells.append(tiny.cell("test", "negative", "pass", 1))
     nbformat.write(source, root / "source/tiny/tiny.ipynb")
-    assert main(["class", "grade", str(root), "tiny"]) == 1
+    assert main(["class", "release", str(root), "tiny"]) == 1
     assert "Duplicate grade id: negative" in capsys.readouterr().err
     assert (root / "release/tiny/tiny.ipynb").read_bytes() == released
 

@@ -47,6 +47,16 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     command.add_argument("--again", action="store_true", help="also run the notebooks that have not changed")
     command.set_defaults(run=_reporting(_grade))
 
+    command = commands.add_parser(
+        "release",
+        help="make the handout again, after you edit or add an assignment",
+        description="Make DIR/release/NAME/ from DIR/source/NAME/. Unlike `nbgrader generate_assignment`, "
+        "this works when there are submissions, and keeps your marks.",
+    )
+    command.add_argument("folder", metavar="DIR", help="the course")
+    command.add_argument("assignment", metavar="NAME", help="a folder of DIR/source/")
+    command.set_defaults(run=_reporting(_release))
+
     command = commands.add_parser("roster", help="show how a roster is read")
     command.add_argument("roster", metavar="FILE")
     command.set_defaults(run=_reporting(_roster))
@@ -88,13 +98,20 @@ def _grade(args: argparse.Namespace) -> None:
     download, roster = (None if name is None else user_path(name) for name in (args.download, args.roster))
     grade(
         user_path(args.folder),
-        args.assignment.rstrip("/\\"),
+        args.assignment,
         download,
         roster,
         args.column,
         args.jobs,
         args.again,
     )
+
+
+def _release(args: argparse.Namespace) -> None:
+    _need_nbgrader()
+    from tinygrad_edu.course.classroom.source import release_again
+
+    release_again(user_path(args.folder), args.assignment)
 
 
 def _roster(args: argparse.Namespace) -> None:

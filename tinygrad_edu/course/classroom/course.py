@@ -47,7 +47,7 @@ class Course:
         if (scripts := sysconfig.get_path("scripts")) not in os.get_exec_path():
             os.environ["PATH"] = os.pathsep.join([scripts, *os.get_exec_path()])
         try:
-            self.config: Config = PyFileConfigLoader(CONFIG, path=str(root)).load_config()  # type: ignore[no-untyped-call]
+            self.config: Config = PyFileConfigLoader(CONFIG, path=str(root)).load_config()
         except Exception as error:  # it is the instructor's own Python
             raise CommandError(f"{root / CONFIG} does not load: {error!r}") from error
         self.config.CourseDirectory.root = str(root)
@@ -67,6 +67,10 @@ class Course:
     def assignments(self) -> list[str]:
         return sorted({path.parent.name for path in self.folder("source", ".").glob("[!.]*/*.ipynb")})
 
+    def check_assignment(self, name: str) -> None:
+        if name not in (names := self.assignments()):
+            raise CommandError(f'there is no assignment "{name}". The course has: {", ".join(names)}.')
+
     def students(self, assignment: str) -> list[str]:
         """Those with a folder under submitted/, whoever put it there."""
         everyone = self.root / self.layout.submitted_directory
@@ -81,7 +85,7 @@ class Course:
         config = Config(
             {name: dict(section) for name, section in self.config.items() if isinstance(section, dict)}
         )
-        config.merge(Config(changes))  # type: ignore[no-untyped-call]
+        config.merge(Config(changes))
         layout = CourseDirectory(config=config, assignment_id=assignment, student_id=student)
         errors = _Errors()
         log = logging.Logger("nbgrader", logging.ERROR)

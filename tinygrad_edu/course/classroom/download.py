@@ -69,7 +69,11 @@ def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[File]:
         if stat.S_ISDIR(status.st_mode) and os.access(path, os.R_OK | os.X_OK):
             yield from _walk(path, parts)
         else:
-            yield File(parts, modified, partial(path.open, "rb") if stat.S_ISREG(status.st_mode) else None)
+            yield File(parts, modified, partial(_open, path) if stat.S_ISREG(status.st_mode) else None)
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _members(archive: zipfile.ZipFile, title: str) -> list[File]:

@@ -46,7 +46,8 @@ class LimitedExecute(Execute):  # type: ignore[misc]
         self._left_out: dict[int, str] = {}  # the cells not to run again, each with its reason
         done: set[int] = set()
         for _ in range(MAX_KERNELS):
-            self._done, self._index, self._stopped = done, None, ""
+            self._index: int | None = None  # of the cell that is running
+            self._done, self._stopped = done, ""
             try:
                 super().preprocess(nb, resources)
                 break

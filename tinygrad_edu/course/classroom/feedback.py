@@ -41,6 +41,7 @@ class Block:
     points: float
     comment: str
     reason: str  # the error, in a line
+    folded: bool
 
 
 class FeedbackExporter(Exporter):
@@ -93,6 +94,7 @@ def _block(cell: NotebookNode, unmarked: set[str]) -> Block:
         marks.get("points", 0),
         marks.get("comment") or "",
         next((out.evalue or out.ename for out in cell.get("outputs", []) if out.output_type == "error"), ""),
+        bool(cell.metadata.get("jupyter", {}).get("source_hidden")) and not utils.is_solution(cell),
     )
 
 

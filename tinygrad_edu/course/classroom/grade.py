@@ -35,10 +35,7 @@ def grade(
     again: bool = False,
 ) -> None:
     course = Course(root)
-    if assignment not in course.assignments():
-        raise CommandError(
-            f'there is no assignment "{assignment}". The course has: {", ".join(course.assignments())}.'
-        )
+    course.check_assignment(assignment)
     if download == root / course.layout.submitted_directory:
         download = None  # they are in already
     if download and root.is_relative_to(download):
@@ -58,8 +55,8 @@ def grade(
         release(course, assignment, record)
         questions = read_questions(course, assignment)
         store_marks(course, assignment, questions, record)
-        if files is not None:
-            take_in(course, assignment, files, record)
+        if download and files is not None:
+            take_in(course, assignment, download, files, record)
         _autograde(course, assignment, record, jobs or default_jobs(course), again)
         store_marks(course, assignment, questions, record)  # those typed while the notebooks ran
         report(course, assignment, record, roster)

@@ -19,16 +19,17 @@ def adopt_collected(course: Course, assignment: str, record: Record) -> None:
     record.entries = {student: record.entries.get(student) or Entry(student) for student in present}
 
 
-def take_in(course: Course, assignment: str, files: list[File], record: Record) -> None:
+def take_in(course: Course, assignment: str, download: Path, files: list[File], record: Record) -> None:
     notebooks = {
         path.stem: frozenset(filter(None, map(grade_id, nbformat.read(path, as_version=4).cells)))
         for path in course.folder("release", assignment).glob("*.ipynb")
     }
-    submissions, record.left_out = find_submissions(files, assignment, notebooks)
+    submissions, left_out = find_submissions(files, assignment, notebooks)
     if not submissions:
-        found = "".join(f"\n  {path}: {reason}" for path, reason in record.left_out[:20])
+        found = "".join(f"\n  {path}: {reason}" for path, reason in left_out[:20])
         raise CommandError(f"the download holds no student's notebook.{found}")
 
+    record.left_out[str(download)] = dict(left_out)
     earlier = set(record.entries)
     students = {entry.sender.key: student for student, entry in record.entries.items()}
     for submission in submissions:
@@ -67,5 +68,6 @@ def _replace(path: Path, content: bytes, reports: Path, student: str) -> None:
         if (before := path.read_bytes()) == content:
             return
         write_file(reports / "replaced" / f"{student}-{path.stem}-{digest(before)[:8]}.ipynb", before)
+        print(f"Replaced the earlier notebook of {student}.")
         path.chmod(0o644)  # Windows will not replace a read-only file
     write_file(path, content)

@@ -35,13 +35,24 @@ class Record:
         data = read_json(self.path) if self.path.exists() else {}
         try:
             self.entries = {student: Entry(**entry) for student, entry in data.get("students", {}).items()}
-            self.left_out = [(str(path), str(reason)) for path, reason in data.get("left_out", [])]
+            # By download, each file that was not graded, with the reason.
+            self.left_out: dict[str, dict[str, str]] = {
+                name: dict(files) for name, files in data.get("left_out", {}).items()
+            }
         except (TypeError, ValueError, AttributeError) as error:
             raise CommandError(f"{self.path} is damaged ({error}). Restore it from a backup.") from error
         self.source: str = data.get("source", "")  # a hash of the source when it was last released
         self.grades: str = data.get("grades", "")  # and of the CSV as it was last written
         self.sheet: str = data.get("sheet", "")  # and of marks.csv as it was last written or stored
         self.column: str | None = data.get("column")
+
+    def files_left_out(self) -> list[tuple[str, str]]:
+        """Each file's name, from its download's on, and the reason."""
+        return [
+            (f"{Path(download).name}/{path}", reason)
+            for download, files in self.left_out.items()
+            for path, reason in files.items()
+        ]
 
     def save(self) -> None:
         students = {student: asdict(entry) for student, entry in self.entries.items()}

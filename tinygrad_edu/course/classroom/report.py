@@ -46,7 +46,7 @@ def report(course: Course, assignment: str, record: Record, roster: Roster | Non
         written["upload"] = "none, as the roster is no Canvas or Moodle export"
 
     _list("To look at:", [f"{row.label}: {'; '.join(row.notes)}" for row in rows if row.notes])
-    _list("Files not graded:", [f"{path}: {reason}" for path, reason in record.left_out])
+    _list("Files not graded:", [f"{path}: {reason}" for path, reason in record.files_left_out()])
     print(f"\n{assignment}: {sum(row.ran for row in rows)} of {len(rows)} students graded.")
     for kind, where in written.items():
         print(f"  {kind:<10}{where}")

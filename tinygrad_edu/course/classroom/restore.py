@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def restore(submitted: NotebookNode, release: NotebookNode) -> NotebookNode:
     added: dict[str | None, list[NotebookNode]] = defaultdict(list)  # by the released cell that they follow
     previous = None
     for place, (name, cell) in enumerate(zip(names, submitted.cells, strict=True)):
-        if places.get(name) == place:
+        if name and places.get(name) == place:
             previous = name
         elif name not in originals or utils.is_solution(originals[name]):
             added[previous].append(_plain(cell))
@@ -88,7 +89,10 @@ def restore(submitted: NotebookNode, release: NotebookNode) -> NotebookNode:
 def _plain(cell: NotebookNode) -> NotebookNode:
     """The cell with its text and pasted pictures, and no metadata or output."""
     source = str(cell.get("source", "")).encode(errors="replace").decode()
-    makers = {"code": v4.new_code_cell, "markdown": v4.new_markdown_cell}
+    makers: dict[str, Callable[[str], NotebookNode]] = {
+        "code": v4.new_code_cell,
+        "markdown": v4.new_markdown_cell,
+    }
     plain: NotebookNode = makers.get(str(cell.get("cell_type")), v4.new_raw_cell)(source)
     if plain.cell_type == "markdown" and isinstance(cell.get("attachments"), dict):
         plain.attachments = cell.attachments

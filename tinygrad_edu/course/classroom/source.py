@@ -16,6 +16,15 @@ from tinygrad_edu.course.classroom.restore import grade_id
 from tinygrad_edu.course.errors import CommandError
 
 
+def release_again(root: Path, assignment: str) -> None:
+    """`tinygrad-edu class release`."""
+    course = Course(root)
+    course.check_assignment(assignment)
+    with course.locked():
+        release(course, assignment, Record(course.reports(assignment)))
+    print(f"The handout is up to date, in {course.folder('release', assignment)}")
+
+
 def release(course: Course, assignment: str, record: Record) -> None:
     source = folder_digest(course.folder("source", assignment))
     held = course.reports(assignment) / "held-marks.json"
@@ -25,8 +34,8 @@ def release(course: Course, assignment: str, record: Record) -> None:
     if source == record.source and known and released and not held.exists():
         return
 
-    if record.source and source != record.source:
-        print("The source has changed, so it is released again and everyone is graded afresh.")
+    if record.source and record.entries and source != record.source:
+        print("The source has changed, so every submission is due to be graded again.")
     # nbgrader refuses to add or remove a cell while it has submissions. So their marks wait in a file.
     if _source_cells(course, assignment) != known and known and not held.exists():
         with course.gradebook() as gradebook:
@@ -54,7 +63,7 @@ def release(course: Course, assignment: str, record: Record) -> None:
 def generate(course: Course, assignment: str, **changes: dict[str, Any]) -> None:
     """`nbgrader generate_assignment`."""
     try:
-        course.convert(GenerateAssignment, assignment, **changes)
+        course.convert(GenerateAssignment, assignment, "*", **changes)
     except NbgraderError as error:
         raise CommandError(
             f"nbgrader cannot release {course.folder('source', assignment)}: {error}\n"

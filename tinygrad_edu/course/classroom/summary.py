@@ -46,7 +46,7 @@ def summary_page(
         outcomes=OUTCOMES,
         plot=_plot(tallies) if ran and tallies else None,
         files={student: entry.files for student, entry in record.entries.items()},
-        left_out=record.left_out,
+        left_out=record.files_left_out(),
         pages=pages,
     )
     return page.encode()
@@ -75,7 +75,7 @@ def _plot(tallies: list[Tally]) -> str:
             axes.barh(places, widths, 0.7, left, color=colour, edgecolor="#555", linewidth=0.5, label=outcome)
         left = [start + width for start, width in zip(left, widths, strict=True)]
     axes.set_yticks(places, [tally.question.title for tally in tallies], parse_math=False)
-    axes.set(xlabel="students", xlim=(0, max(left)), ylim=(len(tallies) - 0.5, -0.5))
+    axes.set(xlabel="students", xlim=(0, 1.01 * max(left)), ylim=(len(tallies) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
