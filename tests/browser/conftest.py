@@ -4,6 +4,7 @@ They last for one file, not the session: while Playwright runs it holds the thre
 other tests need. So tests that use JupyterLab are quickest when they share a file.
 """
 
+import json
 import os
 from contextlib import ExitStack
 
@@ -12,6 +13,8 @@ from playwright.sync_api import expect
 
 from tests.browser.chromium import NoChromiumError, running_chromium
 from tests.browser.lab import keep_to_loopback, running_lab
+from tests.browser.view import View
+from tinygrad_edu.widgets.page import standalone_html
 
 expect.set_options(timeout=30_000)
 
@@ -55,3 +58,19 @@ def page(browser):
     yield page
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def show(chain, **data):
+        """Open the saved page. With `data`, draw that in it instead, as a widget would."""
+        path = tmp_path / "run.html"
+        html = standalone_html(chain)
+        if data:
+            html = html.replace('JSON.parse(document.getElementById("data").textContent)', "window.given")
+            page.add_init_script(f"window.given = {json.dumps({'chain': chain, **data})}")
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return View(page)
+
+    return show

@@ -1,29 +1,9 @@
 """The stepper itself, tried in the saved page, with no network and no kernel."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.view import View
 from tests.widgets import chains
-from tinygrad_edu.widgets.page import standalone_html
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    def show(chain, **data):
-        """Open the saved page. With `data`, draw that in it instead, as a widget would."""
-        path = tmp_path / "run.html"
-        html = standalone_html(chain)
-        if data:
-            html = html.replace('JSON.parse(document.getElementById("data").textContent)', "window.given")
-            page.add_init_script(f"window.given = {json.dumps({'chain': chain, **data})}")
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return View(page)
-
-    return show
 
 
 @pytest.mark.parametrize("make", chains.EVERY_KIND)
@@ -44,7 +24,7 @@ def test_it_opens_at_the_failure_and_leads_to_the_origin(show):
     expect(view.panel).to_contain_text("It began in the division.")
     view.button("1 finding: go to it").click()
     expect(view.panel).to_contain_text("loss = total / count")
-    expect(view.panel).to_contain_text("The run fails 3 steps on, in conv.")
+    expect(view.panel).to_contain_text("The run fails 3 steps on, in the pullback of conv.")
     expect(view.row("div").get_by_role("img", name="the fault begins here")).to_be_visible()
     expect(view.row("conv").get_by_role("img", name="the run failed here")).to_be_visible()
     view.button("see it computed").click()

@@ -26,6 +26,8 @@ class Builder:
         self.sites = {}
 
     def add(self, table, entry):
+        if table in ("events", "sweeps"):
+            entry["position"] = len(self.chain["events"]) + len(self.chain["sweeps"])
         self.chain[table].append(entry)
         return len(self.chain[table]) - 1
 

@@ -1,7 +1,9 @@
 """From a Run and its findings to a Chain: the plain data that the stepper draws."""
 
 import base64
+import gc
 import inspect
+import math
 import textwrap
 import traceback
 from collections.abc import Callable, Hashable
@@ -34,11 +36,13 @@ class _Table(Generic[Key]):
         self.indices: dict[Key, int] = {}
 
     def __call__(self, key: Key | None) -> int | None:
-        if key is not None and key not in self.indices:
-            row = self.convert(key)
-            self.indices[key] = len(self.rows)
-            self.rows.append(row)
-        return None if key is None else self.indices[key]
+        if key is None:
+            return None
+        index = self.indices.get(key)
+        if index is None:
+            self.rows.append(self.convert(key))  # which may add other rows first
+            index = self.indices[key] = len(self.rows) - 1
+        return index
 
 
 def _lean(**fields: Any) -> Any:
@@ -47,7 +51,14 @@ def _lean(**fields: Any) -> Any:
 
 
 def to_chain(run: Run, findings: list[Finding]) -> chain.Chain:
-    return _Exporter(run).export(findings)
+    # A long run makes 100,000 small dicts and lists here, which the collector would search again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _Exporter(run).export(findings)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class _Exporter:
@@ -100,6 +111,8 @@ class _Exporter:
         return {"step": self.ops[source]} if isinstance(source, Op) else {"leaf": self.leaves(source)}
 
     def argument(self, x: Argument) -> Any:
+        if x.value is not None and isinstance(x.source, Op):  # most are, so this case is kept quick
+            return {"name": x.name, "value": self.values(x.value), "step": self.ops[x.source]}
         return _lean(name=x.name, value=self.values(x.value), text=x.text or None, **self.source(x.source))
 
     def step(self, op: Op) -> Any:
@@ -118,8 +131,11 @@ class _Exporter:
 
     def event(self, event: Event) -> Any:
         subject = self.source(event.subjects[0]) if len(event.subjects) == 1 else {}
-        place = {"before": self.before[event], "site": self.sites(event.site)}
-        return _lean(kind=event.kind, name=event.name, detail=event.detail or None, **place, **subject)
+        what = _lean(kind=event.kind, name=event.name, detail=event.detail or None)
+        return what | self.moment(event) | _lean(**subject)
+
+    def moment(self, entry: Event | Sweep) -> dict[str, Any]:
+        return {"before": self.before[entry], "position": entry.position, "site": self.sites(entry.site)}
 
     def parts(self, parts: list[Part]) -> Any:
         if len(parts) < 2:
@@ -147,25 +163,32 @@ class _Exporter:
             for leaf, total in sweep.gradients.items()
         ]
         steps = [self.back(back) for back in sweep.steps]
-        return _lean(
-            before=self.before[sweep], site=self.sites(sweep.site), steps=steps, gradients=gradients or None
-        )
+        return _lean(**self.moment(sweep), steps=steps, gradients=gradients or None)
 
-    def value(self, value: Summary) -> Any:
-        few = value.glimpse is not None and value.size <= chain.FEW_VALUES
-        pictured = value.glimpse is not None and not few and self.thumbnails < MOST_THUMBNAILS
-        self.thumbnails += pictured
-        statistics = {"min": value.low, "max": value.high, "norm": value.norm}
-        return {name: number(x) for name, x in statistics.items() if x is not None} | _lean(
-            shape=list(value.shape),
-            dtype=_dtype_name(value.dtype),
-            device=value.device,
-            nans=value.nans or None,
-            infs=value.infs or None,
-            zero=value.is_zero,
-            values=[number(x) for x in np.asarray(value.glimpse).tolist()] if few else None,
-            thumbnail=_thumbnail(value) if pictured else None,
-        )
+    def value(self, value: Summary) -> chain.Summary:
+        row: chain.Summary = {
+            "shape": list(value.shape),
+            "dtype": _dtype_name(value.dtype),
+            "device": value.device,
+        }
+        if value.norm is not None:
+            row["norm"] = number(value.norm)
+        if value.low is not None and value.high is not None:
+            row["min"], row["max"] = number(value.low), number(value.high)
+        if value.nans:
+            row["nans"] = value.nans
+        if value.infs:
+            row["infs"] = value.infs
+        if value.is_zero:
+            row["zero"] = True
+        if value.glimpse is None:
+            return row
+        if value.size <= chain.FEW_VALUES:
+            row["values"] = [number(x) for x in value.glimpse.tolist()]
+        elif self.thumbnails < MOST_THUMBNAILS:
+            self.thumbnails += 1
+            row["thumbnail"] = _thumbnail(value)
+        return row
 
     def finding(self, finding: Finding) -> Any:
         where = {"site": self.sites(finding.site), "place": self.place(finding.origin)}
@@ -198,11 +221,9 @@ def _dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 def _work(work: Work | None) -> dict[str, Any]:
-    counts = (
-        {"kernels": work.kernels, "transfers": work.transfers, "scalar_reads": work.scalar_reads}
-        if work
-        else {}
-    )
+    if work is None:
+        return {}
+    counts = {"kernels": work.kernels, "transfers": work.transfers, "scalar_reads": work.scalar_reads}
     return {name: count for name, count in counts.items() if count}
 
 
@@ -227,16 +248,18 @@ def _last_user_line(error: BaseException) -> Site | None:
 
 def _thumbnail(value: Summary) -> chain.Thumbnail:
     cells = np.asarray(value.glimpse, np.float64)
-    finite = np.where(np.isfinite(cells), cells, 0)
+    finite = cells if value.is_finite else np.where(np.isfinite(cells), cells, 0)
     scale = float(np.abs(finite).max())
-    levels = np.where(np.isinf(cells), 127 * np.sign(cells), np.round(finite / (scale or 1) * 126))
+    levels = np.rint(finite / (scale or 1) * 126).astype(np.int8)
+    if not value.is_finite:
+        levels[cells == np.inf], levels[cells == -np.inf], levels[np.isnan(cells)] = 127, -127, -128
     rows, columns = cells.shape
     slice_name = f"[{', '.join('0' * (len(value.shape) - 2))}]" if len(value.shape) > 2 else ""
-    sampled = "sampled" if cells.size < np.prod(value.shape[-2:]) else ""
+    sampled = "sampled" if cells.size < math.prod(value.shape[-2:]) else ""
     return {
         "rows": rows,
         "columns": columns,
         "scale": float(f"{scale:.4g}"),
-        "cells": base64.b64encode(np.where(np.isnan(cells), -128, levels).astype(np.int8).tobytes()).decode(),
+        "cells": base64.b64encode(levels.tobytes()).decode(),
         "caption": ", ".join(filter(None, [slice_name, sampled])),
     }

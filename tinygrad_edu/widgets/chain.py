@@ -22,11 +22,9 @@ def number(x: float) -> Number:
     """Return `x` in the form that a chain holds: six significant digits, or a word if not finite."""
     if isinstance(x, int):
         return x
-    if math.isnan(x):
-        return "nan"
-    if math.isinf(x):
-        return "inf" if x > 0 else "-inf"
-    return float(f"{x:.6g}")
+    if math.isfinite(x):
+        return float(f"{x:.6g}")
+    return "nan" if math.isnan(x) else "inf" if x > 0 else "-inf"
 
 
 class Thumbnail(TypedDict):
@@ -132,6 +130,7 @@ class Event(TypedDict):
     kind: Literal["write", "optimizer", "cut"]
     name: str  # "mul_", "Adam.step", "detach"
     before: int  # it happened before this index in `steps` (`len(steps)` if after the last)
+    position: int  # events and sweeps with the same `before` happened in the order of this number
     site: NotRequired[int]
     detail: NotRequired[str]  # a sentence, such as "Updates 14 parameters."
     step: NotRequired[int]  # the step whose output it wrote to or cut...
@@ -171,6 +170,7 @@ class Sweep(TypedDict):
     """One backward pass."""
 
     before: int  # its place on the forward timeline, as for an `Event`
+    position: int
     steps: list[BackStep]  # in the order run, followed by those that a failure left unreached
     site: NotRequired[int]  # the call of backward()
     gradients: NotRequired[list[Gradient]]
@@ -180,8 +180,8 @@ class Place(TypedDict, total=False):
     """A row of the stepper.
 
     `step` alone is a forward step, `step` with `sweep` its pullback in that sweep, `sweep` alone the
-    start of that sweep, and `event` an event. A leaf that refuses its gradient is placed at the
-    pullback that returned it.
+    call of backward() (a row of the forward pass, and the first of the sweep), and `event` an event.
+    A leaf that refuses its gradient is placed at the pullback that returned it.
     """
 
     step: int
@@ -219,7 +219,7 @@ class Innocent(TypedDict):
 class Blame(TypedDict):
     """The answers to the challenge of finding the step at fault."""
 
-    guilty: list[Place]  # picking any of these is right
+    guilty: list[Place]  # picking any of these is right, but only the findings' places are marked
     innocent: list[Innocent]  # a row that is in neither list gets a general sentence
 
 

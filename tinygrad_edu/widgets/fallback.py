@@ -9,7 +9,15 @@ from base64 import b64encode
 from html import escape
 
 from tinygrad_edu.widgets.chain import Chain
-from tinygrad_edu.widgets.outline import headline, origins, pass_rows, pass_title, plural, quotes_its_line
+from tinygrad_edu.widgets.outline import (
+    headline,
+    origins,
+    pass_of,
+    pass_rows,
+    pass_title,
+    plural,
+    quotes_its_line,
+)
 from tinygrad_edu.widgets.picture import WIDTH, draw_pass
 
 __all__ = ["fallback_html", "comparison_html"]
@@ -40,7 +48,7 @@ def _telling_passes(chain: Chain, hidden: bool) -> list[int | None]:
     places = [] if hidden else origins(chain)[:1]
     if "error" in chain and "place" in chain["error"]:
         places.append(chain["error"]["place"])
-    return list(dict.fromkeys(place.get("sweep") for place in places)) or [0 if chain["sweeps"] else None]
+    return list(dict.fromkeys(map(pass_of, places))) or [0 if chain["sweeps"] else None]
 
 
 def _image(chain: Chain, sweep: int | None, hidden: bool) -> str:

@@ -9,7 +9,7 @@ _EVENT_WORDS = {"write": "writes in place", "optimizer": "updates parameters", "
 
 @dataclass
 class Row:
-    """A step, an event, the start of a sweep, or a gap that stands for `skipped` rows."""
+    """A step, an event, a call of backward, or a gap that stands for `skipped` rows."""
 
     name: str
     place: Place
@@ -54,8 +54,12 @@ def headline(chain: Chain) -> str:
 
 def origins(chain: Chain) -> list[Place]:
     """Where the faults began."""
-    found = [finding["place"] for finding in chain["findings"] if "place" in finding]
-    return found + (chain["blame"]["guilty"] if "blame" in chain else [])
+    return [finding["place"] for finding in chain["findings"] if "place" in finding]
+
+
+def pass_of(place: Place) -> int | None:
+    """The sweep that shows a place best, or None for the forward pass, which has the calls of backward."""
+    return place.get("sweep") if "step" in place else None
 
 
 def quotes_its_line(chain: Chain, error: Failure) -> bool:
@@ -96,17 +100,23 @@ def _step_row(chain: Chain, place: Place, number: int) -> Row:
 
 
 def _forward_rows(chain: Chain) -> list[Row]:
-    timeline: list[tuple[float, Row]] = []
+    timeline: list[tuple[float, int, Row]] = []
     for index, step in enumerate(chain["steps"]):
         if not step.get("earlier"):
             row = _step_row(chain, {"step": index}, len(timeline) + 1)
             row.value = _value(chain, step.get("output"))
             row.words = "" if row.value else "failed"
-            timeline.append((index, row))
+            timeline.append((index, 0, row))
     for index, event in enumerate(chain["events"]):
         site, words = _site(chain, event.get("site")), _EVENT_WORDS[event["kind"]]
-        timeline.append((event["before"] - 0.5, Row(event["name"], {"event": index}, site=site, words=words)))
-    return [row for _, row in sorted(timeline, key=lambda entry: entry[0])]
+        row = Row(event["name"], {"event": index}, site=site, words=words)
+        timeline.append((event["before"] - 0.5, event["position"], row))
+    for index, sweep in enumerate(chain["sweeps"]):
+        site, words = _site(chain, sweep.get("site")), plural(len(sweep["steps"]), "pullback")
+        row = Row("backward", {"sweep": index}, site=site, words=words)
+        row.sources = [back["step"] for back in sweep["steps"][:1]]
+        timeline.append((sweep["before"] - 0.5, sweep["position"], row))
+    return [row for *_, row in sorted(timeline, key=lambda entry: entry[:2])]
 
 
 def _pullback_row(chain: Chain, sweep: int, number: int, back: BackStep) -> Row:

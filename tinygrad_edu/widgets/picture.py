@@ -67,12 +67,11 @@ def _rails(rows: list[Row], shown: list[Row]) -> list[str]:
 
 
 def _result(row: Row, y: int, hide_values: bool) -> str:
+    if hide_values and row.words not in ("failed", "not reached"):
+        return ""
     if row.value is None:
         given = f" on {row.received['dtype']}" if row.received and row.words == "failed" else ""
-        words = "" if hide_values and row.words == "None" else row.words + given
-        return _text(_RESULT, y, "sans failed" if row.failed else "sans quiet", _clip(words, 30))
-    if hide_values:
-        return ""
+        return _text(_RESULT, y, "sans failed" if row.failed else "sans quiet", _clip(row.words + given, 30))
     value = row.value
     dtype = value["dtype"] if value["dtype"] in ("float32", "float64") else "quiet"
     state = state_text(value)
@@ -109,7 +108,7 @@ def _row(row: Row, above: Row | None, y: int, hide_values: bool) -> list[str]:
 
 
 def draw_pass(title: str, rows: list[Row], result_heading: str, hide_values: bool) -> str:
-    """The SVG source. `hide_values` leaves out the dtypes and shapes that would point to a fault."""
+    """The SVG source. `hide_values` leaves out what each row did, which would point to a fault."""
     shown = shorten(rows, _MOST_ROWS)
     height = _TOP + len(shown) * _ROW_HEIGHT + 8
     parts = [

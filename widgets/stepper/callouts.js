@@ -2,7 +2,7 @@
 
 import { button, emblem, h } from "./dom.js";
 import { formatSite, plural } from "./format.js";
-import { callPath } from "./passes.js";
+import { callPath, mainRow } from "./passes.js";
 
 function callout(kind, title, ...body) {
   return h(`div.callout.${kind}`, emblem(kind), h("div", h("div.callout-title", title), body));
@@ -19,9 +19,8 @@ function consequence(state, row, said = "") {
     return link(stepsOn ? `Go there, ${stepsOn}.` : "Go there.");
   const path = callPath(chain, failed.call);
   return [
-    `The run fails ${stepsOn ? `${stepsOn}, ` : ""}in `,
-    link(path ? `${failed.name} (${path})` : failed.name),
-    ".",
+    `The run fails ${stepsOn ? `${stepsOn}, ` : ""}in ${failed.back ? "the pullback of " : ""}`,
+    link(path ? `${failed.name} (${path}).` : `${failed.name}.`),
   ];
 }
 
@@ -38,26 +37,45 @@ export function findingCallout(state, finding) {
   );
 }
 
-/** An error's message, without the later lines that only quote the source shown just above it. */
+/** An error's message, without the parts that only quote the source shown just above it. */
 function messageLines(message, row) {
   const [first, ...rest] = message.split("\n").map((line) => line.trim());
   const source = row.site?.source.trim();
-  return [first, ...rest.filter((line) => !(source && line.endsWith(`: ${source}`)))];
+  const quotesSource = (line) => source && line.endsWith(`: ${source}`);
+  const what = quotesSource(first) ? first.split(`, at line ${row.site.line}`)[0] : first;
+  return [what, ...rest.filter((line) => !quotesSource(line))];
+}
+
+/** For a row that is as guilty as a finding's own: the same step in another round, say. */
+function accompliceCallout(state) {
+  const explain = (finding) =>
+    h(
+      "p",
+      button("link", () => state.select(finding.row), `${finding.kind}, at ${finding.row.name}`),
+      `: ${finding.message}`,
+    );
+  const findings = state.findings.filter(({ row }) => row);
+  return h(
+    "div.callout.origin",
+    h("div", h("div.callout-title", "This step has a part in the fault"), findings.map(explain)),
+  );
 }
 
 export function calloutsFor(state, row) {
   const { error } = state.run.chain;
-  const findings = state.findings.filter((finding) => finding.row === row);
-  const isBareOrigin = findings.length === 0 && state.origins.includes(row);
+  const main = mainRow(state.run, row);
+  const findings = state.findings.filter((finding) => finding.row === main);
+  const isAccomplice = !state.hidden && findings.length === 0 && state.run.guilty.includes(main);
   return [
     row === state.run.failed &&
       callout(
         "failed",
         ["The run fails here", h("code", error.type)],
         messageLines(error.message, row).map((line) => h("p", line)),
-        !state.hidden && error.note && h("p", error.note),
+        // A finding on this very row says what the note would.
+        !state.hidden && findings.length === 0 && error.note && h("p", error.note),
       ),
     findings.map((finding) => findingCallout(state, finding)),
-    isBareOrigin && callout("origin", "The fault begins here", h("p", consequence(state, row))),
+    isAccomplice && accompliceCallout(state),
   ];
 }

@@ -2,11 +2,11 @@
 
 import { button, emblem, fill, h } from "./dom.js";
 import { plural } from "./format.js";
+import { mainRow } from "./passes.js";
 
 function whyInnocent(run, row) {
-  const entry = run.chain.blame?.innocent.find(({ places }) =>
-    places.some((place) => run.rowAt(place) === row),
-  );
+  const isThisRow = (place) => run.rowAt(place) === mainRow(run, row);
+  const entry = run.chain.blame?.innocent.find(({ places }) => places.some(isThisRow));
   if (entry) return entry.why;
   if (row.status === "not reached") return "It never ran: the sweep had already stopped.";
   if (row === run.failed)
@@ -15,8 +15,7 @@ function whyInnocent(run, row) {
 }
 
 function nameOf(row) {
-  const title = [row.back ? "pullback of " : "", h("code", row.name)];
-  return [row.back ? "The " : "", title, row.site ? ` on line ${row.site.line}` : ""];
+  return [row.back ? "The pullback of " : "", h("code", row.name), row.site ? ` on line ${row.site.line}` : ""];
 }
 
 export function createChallenge(state) {
@@ -45,7 +44,7 @@ export function createChallenge(state) {
 
   function blame() {
     const { row } = state;
-    if (run.guilty.includes(row)) {
+    if (run.guilty.includes(mainRow(run, row))) {
       const tries = state.cleared.size ? `, after ${plural(state.cleared.size, "other suspect")}` : "";
       say("right", "Right.", nameOf(row), ` is at fault. You found it${tries || " at the first try"}.`);
       finish(row);
@@ -69,7 +68,8 @@ export function createChallenge(state) {
   say(
     "open",
     "Which step is at fault?",
-    "Visit the steps, and compare what each was given with what it handed on.",
+    `Visit the steps${run.sweeps.length ? " of both passes" : ""}, `,
+    "and compare what each was given with what it handed on.",
   );
   return element;
 }

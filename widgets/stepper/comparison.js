@@ -4,14 +4,19 @@ import { createControls } from "./controls.js";
 import { compareRuns } from "./difference.js";
 import { button, emblem, fill, h } from "./dom.js";
 import { plural } from "./format.js";
-import { readRun } from "./passes.js";
+import { mainRow, readRun } from "./passes.js";
 import { State } from "./state.js";
 import { createBody, frame } from "./stepper.js";
 
-/** The partner of `row`, or else of the nearest row before it that has one. */
-function nearestPartner(partners, row) {
-  const paired = row.pass.rows.findLast((other) => other.index <= row.index && partners.get(other));
-  return paired && partners.get(paired);
+/** The partner of `row`, or else of the nearest row that has one: before it, if there is any. */
+function nearestPartner(partners, run, row) {
+  const { rows } = row.pass;
+  const paired =
+    rows.findLast((other) => other.index <= row.index && partners.get(other)) ??
+    rows.find((other) => partners.get(other));
+  if (paired) return partners.get(paired);
+  // The other run lacks this whole sweep, so it waits where the sweep was called.
+  return row.pass.backward ? nearestPartner(partners, run, mainRow(run, rows[0])) : undefined;
 }
 
 function outcomeOf(chain) {
@@ -26,6 +31,7 @@ export function mountComparison(host, chains, labels) {
   const { partners, differences } = compareRuns(states.map(({ run }) => run));
   const differenceAt = new Map(differences.flatMap((each) => each.pair.map((row) => [row, each])));
   for (const state of states) state.differing = new Set(differenceAt.keys());
+  [states[0].other, states[1].other] = [states[1], states[0]];
   let leader = states.find((state) => state.row);
 
   const goToDifference = () => {
@@ -63,12 +69,13 @@ export function mountComparison(host, chains, labels) {
   }
 
   let isFollowing = false;
-  for (const [side, state] of states.entries()) {
+  for (const state of states) {
     state.listen(() => {
       if (isFollowing) return;
       leader = state;
       isFollowing = true;
-      const [other, partner] = [states[1 - side], nearestPartner(partners, state.row)];
+      const { other } = state;
+      const partner = nearestPartner(partners, state.run, state.row) ?? other.run.forward.rows[0];
       if (other.row !== partner) other.select(partner);
       isFollowing = false;
       describe();

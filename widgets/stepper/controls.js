@@ -110,7 +110,7 @@ export function createControls(current, ...extras) {
     for (const control of [next, last]) setEnabled(control, !isAtEnd(state));
     forward.setAttribute("aria-pressed", !pass.backward);
     backward.setAttribute("aria-pressed", pass.backward);
-    setEnabled(backward, run.sweeps.length > 0);
+    setEnabled(backward, state.hasBackward);
     const count = state.findings.filter((each) => each.row).length;
     finding.hidden = count === 0 || extras.length > 0;
     fill(finding, emblem("origin"), `${plural(count, "finding")}: go to ${count === 1 ? "it" : "each"}`);

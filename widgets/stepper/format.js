@@ -12,6 +12,11 @@ export function formatNumber(x, digits = 4) {
   return `${Number(mantissa)}e${Number(exponent)}`;
 }
 
+/** Three digits, even of a float that happens to be a whole number. */
+export function formatRounded(x) {
+  return formatNumber(typeof x === "number" ? Number(x.toPrecision(3)) : x, 3);
+}
+
 export function formatShape(shape) {
   return shape.length === 1 ? `(${shape[0]},)` : `(${shape.join(", ")})`;
 }
@@ -48,8 +53,8 @@ export function formatSize(value) {
   if (value.nans) return "NaN";
   if (value.infs) return "inf";
   if (value.zero) return "zero";
-  const size = value.values?.length === 1 ? value.values[0] : value.norm;
-  return size === undefined ? "" : formatNumber(size, 3);
+  if (value.values?.length === 1) return formatNumber(value.values[0], 3);
+  return value.norm === undefined ? "" : formatRounded(value.norm);
 }
 
 /** The class that colours a dtype, the same in the rows, the panel and the strip. */

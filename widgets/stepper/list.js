@@ -7,7 +7,7 @@ import { assignLanes } from "./lanes.js";
 import { drawRail, railAt, ROW_HEIGHT } from "./rails.js";
 
 const SPARE_LINES = 6;
-
+const SHORT_SHAPE = 9; // characters: if no shape is longer, a narrow list has room for them too
 const DEEPEST_INDENT = 4;
 const EVENT_WORDS = { write: "writes in place", optimizer: "updates", cut: "cuts the graph" };
 
@@ -15,9 +15,9 @@ function valueCells(state, row) {
   const words = (text, style = "quiet") => h(`span.cell-words.${style}`, text);
   if (row.status === "not reached") return words("not reached");
   if (row.status === "failed") return words("failed", "alarm");
+  if (!state.shows(row)) return words("· · ·", "unseen");
   if (row.kind === "event") return words(EVENT_WORDS[row.event.kind]);
   if (row.kind === "sweep") return words(plural(state.run.sweeps[row.id].stepCount, "pullback"));
-  if (!state.shows(row)) return words("· · ·", "unseen");
   const { value } = row;
   if (!value) return words(row.back?.returned?.includes(null) ? "None" : "not needed");
   const style = value.zero ? ".zero" : isFiniteValue(value) ? "" : ".alarm";
@@ -28,10 +28,18 @@ function valueCells(state, row) {
   ];
 }
 
-/** A module's path without that of the outermost module, whose fold is above it anyway. */
+/** A module's path without that of the outermost module, whose fold is above it; unless a number would then lead. */
 function shortPath(node, path) {
   const outermost = foldsAround(node).findLast((fold) => fold.isModule);
-  return outermost && path.startsWith(`${outermost.name}.`) ? path.slice(outermost.name.length + 1) : path;
+  const rest = outermost && path.startsWith(`${outermost.name}.`) && path.slice(outermost.name.length + 1);
+  return rest && !/^\d/.test(rest) ? rest : path;
+}
+
+/** What makes a step slow on a GPU. */
+function workNote(state, row) {
+  const { scalar_reads: reads, transfers } = (state.shows(row) && row.work) || {};
+  const note = reads ? plural(reads, "scalar read") : transfers && plural(transfers, "transfer");
+  return note ? h("small.row-work", note) : null;
 }
 
 /** The module that a row is a call of; or else the user's line, wherever that changes. */
@@ -50,7 +58,7 @@ function lineContent(state, node) {
     };
   }
   return {
-    name: [h("code", node.name), rowNote(node)],
+    name: [h("code", node.name), workNote(state, node), rowNote(node)],
     cells: [h("span.cell-line", node.site && String(node.site.line)), valueCells(state, node)],
   };
 }
@@ -117,6 +125,9 @@ export function createList(state) {
     h("span.cell-size", { title: "The value of a single number, or the norm of an array" }, "size"),
     h("span.cell-marks"),
   );
+  const hasShortShape = ({ value }) => !value || formatShape(value.shape).length <= SHORT_SHAPE;
+  const areShort = state.run.forward.rows.every(hasShortShape);
+  const element = h(areShort ? "div.list.short-shapes" : "div.list", head, scroller);
   let layout = {};
   let shownRow;
   let drawnFrom;
@@ -184,5 +195,5 @@ export function createList(state) {
   resizes.observe(scroller);
   state.listen(update);
   update();
-  return { element: h("div.list", head, scroller), dispose: () => resizes.disconnect() };
+  return { element, dispose: () => resizes.disconnect() };
 }

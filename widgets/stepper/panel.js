@@ -168,7 +168,16 @@ function otherSections(state, row) {
     ];
   }
   const pullbacks = plural(state.run.sweeps[row.id].stepCount, "pullback");
-  if (row.kind === "sweep") return h("p", `A backward sweep over ${pullbacks} runs here.`);
+  if (row.kind === "sweep") {
+    const { values, sweeps } = state.run.chain;
+    const { gradients = [] } = sweeps[row.id];
+    const gradient = ({ leaf, value }) =>
+      valueLine("grad", values[value], route(state, "to", { leaf }) || null);
+    return [
+      h("p", `A backward sweep over ${pullbacks} runs here.`),
+      gradients.length > 0 && section("delivers", someOf(gradients, gradient)),
+    ];
+  }
   return [
     h(
       "p",
@@ -180,7 +189,8 @@ function otherSections(state, row) {
 
 function panelHeading(state, row, rule) {
   const twin = state.twin(row);
-  const title = row.back && rule ? rule.pullback : row.name;
+  const hasOwnName = rule && !["<lambda>", "pullback", ""].includes(rule.pullback);
+  const title = !row.back ? row.name : hasOwnName ? rule.pullback : `pullback of ${row.name}`;
   const where = [row.path, row.site && formatSite(row.site)].filter(Boolean).join(" · ");
   const twinLabel = row.pass.backward ? "see it computed" : row.step ? "see its pullback" : "see the sweep";
   return h(
@@ -203,9 +213,12 @@ export function createPanel(state) {
     );
 
   function stepSections(row, rule) {
+    const { kernels, transfers, scalar_reads } = row.work;
+    const isCostTelling = Boolean(transfers || scalar_reads || (kernels && row.value?.device !== "cpu"));
     return [
+      isCostTelling && costSection(row),
       row.back ? pullbackSections(state, row, rule) : forwardSections(state, row.step),
-      costSection(row),
+      !isCostTelling && costSection(row),
       rule?.source &&
         folded(
           "rule",

@@ -18,7 +18,8 @@ export function callPath(chain, id) {
 }
 
 function newPass(backward, label) {
-  return { backward, label, rows: [], byStep: new Map(), byEvent: new Map(), stepCount: 0 };
+  const lookups = { byStep: new Map(), byEvent: new Map(), bySweep: new Map() };
+  return { backward, label, rows: [], stepCount: 0, ...lookups };
 }
 
 function addRow(chain, pass, fields) {
@@ -52,14 +53,14 @@ function forwardPass(chain) {
   const pass = newPass(false, "Forward");
   const sweeps = chain.sweeps.map((sweep, id) => ({ ...sweep, kind: "sweep", id, name: "backward" }));
   const events = chain.events.map((event, id) => ({ ...event, kind: "event", id, event }));
-  const between = [...sweeps, ...events].sort((a, b) => a.before - b.before);
+  const between = [...sweeps, ...events].sort((a, b) => a.before - b.before || a.position - b.position);
   let next = 0;
   const addUpTo = (id) => {
     for (; next < between.length && between[next].before <= id; next++) {
       const { kind, id: own, name, site, event, before } = between[next];
       const row = addRow(chain, pass, { kind, id: own, name, site, event, call: callAround(chain, before) });
-      if (kind === "event") pass.byEvent.set(own, row);
-      else row.sources = rowsOf(pass, [chain.sweeps[own].steps[0]?.step]);
+      (kind === "event" ? pass.byEvent : pass.bySweep).set(own, row);
+      if (kind === "sweep") row.sources = rowsOf(pass, [chain.sweeps[own].steps[0]?.step]);
     }
   };
   chain.steps.forEach((step, id) => {
@@ -110,7 +111,7 @@ export function readRun(chain) {
   const pullbackOf = (id) => sweeps.find((pass) => pass.byStep.has(id))?.byStep.get(id);
   const rowAt = ({ step, sweep, event } = {}) => {
     if (event !== undefined) return forward.byEvent.get(event);
-    if (step === undefined) return sweeps[sweep]?.rows[0];
+    if (step === undefined) return forward.bySweep.get(sweep);
     return sweeps[sweep]?.byStep.get(step) ?? forward.byStep.get(step) ?? pullbackOf(step);
   };
   const findings = chain.findings.map((finding) => ({ ...finding, row: rowAt(finding.place) }));
@@ -126,6 +127,11 @@ export function readRun(chain) {
     rowAt,
     pullbackOf,
   };
+}
+
+/** A call of backward() has two rows. Findings and verdicts point at the one in the forward pass. */
+export function mainRow(run, row) {
+  return row.kind === "start" ? run.forward.bySweep.get(row.id) : row;
 }
 
 /** "step 4 of 41", or the nearest thing to it for a row that is not a step. */

@@ -1,6 +1,7 @@
 // What a viewer is doing with a run: where they are, and what they have been told.
 
 import { foldsAround, foldTree } from "./folds.js";
+import { mainRow } from "./passes.js";
 
 export class State {
   /** `challenge` hides the origin of the fault until `reveal()`. With nothing to blame it does nothing. */
@@ -10,6 +11,7 @@ export class State {
     this.seen = new Set();
     this.cleared = new Set(); // rows that were blamed and are innocent
     this.differing = new Set(); // in a comparison, rows unlike the other run's
+    this.other = undefined; // in a comparison, the other run's state
     this.foldVersion = 0;
     this.listeners = [];
     this.lastRowOf = new Map();
@@ -55,7 +57,7 @@ export class State {
   /** The same operation in the other direction. */
   twin(row) {
     if (row.kind === "sweep") return this.run.sweeps[row.id].rows[0];
-    if (row.kind === "start") return this.run.forward.rows.find((r) => r.kind === "sweep" && r.id === row.id);
+    if (row.kind === "start") return mainRow(this.run, row);
     if (row.kind === "event") return undefined;
     return row.pass.backward ? this.run.forward.byStep.get(row.id) : this.run.pullbackOf(row.id);
   }
@@ -64,7 +66,13 @@ export class State {
     if (pass) this.select(this.lastRowOf.get(pass) ?? pass.rows[0]);
   }
 
+  get hasBackward() {
+    return [this, this.other].some((state) => state?.run.sweeps.length > 0);
+  }
+
+  /** In a comparison, a run that never got to a sweep hands over to the other. */
   showBackward() {
+    if (this.run.sweeps.length === 0) return this.other?.showPass(this.other.run.sweeps[0]);
     const latest = [...this.seen].findLast((row) => row.pass.backward);
     if (!this.pass.backward) this.showPass(latest?.pass ?? this.run.sweeps[0]);
   }
@@ -101,8 +109,10 @@ export class State {
     return !this.hidden || this.seen.has(row);
   }
 
+  /** The rows where the findings began. Others may share the guilt, but they get no mark. */
   get origins() {
-    return this.hidden ? [] : [...this.run.guilty, ...this.findings.map(({ row }) => row).filter(Boolean)];
+    const rows = this.findings.map(({ row }) => row).filter(Boolean);
+    return rows.flatMap((row) => (row.kind === "sweep" ? [row, this.twin(row)] : [row]));
   }
 
   /** The kinds of mark on the rows from `first` to `last`. */

@@ -4,6 +4,8 @@ import { fill, h, mark } from "./dom.js";
 import { dtypeClass, formatDevice, isFiniteValue } from "./format.js";
 
 const MOST_BARS = 160;
+const WIDE_SCALE = 6; // powers of ten
+const SHORT_LABELS = { "simulated GPU": "sim", float32: "f32", float64: "f64" };
 
 const normOf = (value) => (value?.norm === "inf" ? Number.MAX_VALUE : Number(value?.norm) || 0);
 
@@ -25,13 +27,15 @@ function barRows(state) {
   return bars;
 }
 
-/** The powers of ten at the foot and the top of the scale. */
+/** The powers of ten that label the scale, from the top down. A wide scale has one in the middle. */
 function decades(bars) {
   const logs = bars
     .filter((row) => row && prominence(row) > 0 && prominence(row) < Infinity)
     .map((row) => Math.log10(normOf(row.value)));
-  if (logs.length === 0) return [-1, 1];
-  return [Math.ceil(Math.min(...logs) - 1.3), Math.min(308, Math.ceil(Math.max(...logs)))];
+  if (logs.length === 0) return [1, -1];
+  const [low, high] = [Math.ceil(Math.min(...logs) - 1.3), Math.min(308, Math.ceil(Math.max(...logs)))];
+  const half = Math.ceil((high - low) / 2);
+  return high - low < WIDE_SCALE ? [high, low] : [high, high - half, high - 2 * half];
 }
 
 function bar(row, low, high) {
@@ -42,6 +46,16 @@ function bar(row, low, high) {
   if (row.value.zero) return h("i.bar-zero");
   const share = Math.max(0, (Math.log10(normOf(row.value)) - low) / (high - low));
   return h(`i.bar.${dtypeClass(row.value.dtype)}`, { style: { height: `${100 * share}%` } });
+}
+
+/** The label in full or in short, whichever fits: strip.css gives no width to one that does not. */
+function bandLabels(label) {
+  const texts = [label, SHORT_LABELS[label]].filter(Boolean);
+  return texts.map((text) => {
+    const element = h("span", text);
+    element.style.setProperty("--tgs-needed", `${text.length + 0.5}ch`);
+    return element;
+  });
 }
 
 /** A band of labelled stretches. A row with no value of its own continues the stretch before it. */
@@ -60,7 +74,7 @@ function band(bars, labelOf, classOf) {
     h(
       `span.${style}`,
       { title: label, style: { width: `${(100 * length) / bars.length}%` } },
-      h("span", label),
+      bandLabels(label),
     );
   return h("div.band", stretches.map(stretch));
 }
@@ -86,7 +100,8 @@ export function createStrip(state) {
 
   function draw() {
     const bars = barRows(state);
-    const [low, high] = decades(bars);
+    const powers = decades(bars);
+    const [low, high] = [powers.at(-1), powers[0]];
     const marked = [...new Set([...state.origins, state.run.failed])].filter(
       (row) => row?.pass === state.pass,
     );
@@ -96,7 +111,7 @@ export function createStrip(state) {
       drawing,
       h("div.pins", marked.map(pin)),
       h(
-        "div.bars",
+        powers.length > 2 ? "div.bars.halved" : "div.bars",
         bars.map((row) => h("span", bar(row, low, high))),
       ),
       band(
@@ -111,7 +126,7 @@ export function createStrip(state) {
       ),
     );
     const tick = (power) => h("span", Math.abs(power) > 3 ? `1e${power}` : String(Number(`1e${power}`)));
-    fill(axis, h("div.ticks", tick(high), tick(low)), h("span", "dtype"), h("span", "device"));
+    fill(axis, h("div.ticks", powers.map(tick)), h("span", "dtype"), h("span", "device"));
     const subject = `Size of ${state.pass.backward ? "the cotangent" : "the output"} at each step`;
     fill(caption, h("b", subject), state.hidden ? " · fills in as you visit steps" : " · norm, log scale");
   }

@@ -1,7 +1,15 @@
 // One array, drawn: its type, its range, and its numbers or a heat map of them.
 
 import { h } from "./dom.js";
-import { dtypeClass, formatCount, formatDevice, formatNumber, formatShape, plural } from "./format.js";
+import {
+  dtypeClass,
+  formatCount,
+  formatDevice,
+  formatNumber,
+  formatRounded,
+  formatShape,
+  plural,
+} from "./format.js";
 
 // Cells are translucent, so one set of colours serves a light and a dark theme.
 const POSITIVE = [43, 125, 233];
@@ -40,14 +48,15 @@ function numberGrid({ values, shape }) {
 function statistics(value) {
   const fact = (name, text) => h("span", h("i", name), ` ${text}`);
   const isSpread = !value.zero && value.values?.length !== 1;
-  const range = () => `${formatNumber(value.min, 3)} to ${formatNumber(value.max, 3)}`;
+  const end = value.dtype.startsWith("float") ? formatRounded : formatNumber;
+  const range = () => `${end(value.min)} to ${end(value.max)}`;
   return [
     value.nans > 0 && h("b.alarm", plural(value.nans, "NaN")),
     value.infs > 0 && h("b.alarm", `${formatCount(value.infs)} infinite`),
     value.zero && h("span.zero", "zero"),
     value.shape.includes(0) && h("span", "empty"),
     isSpread && !value.values && value.min !== undefined && fact("range", range()),
-    isSpread && value.norm !== undefined && fact("norm", formatNumber(value.norm, 3)),
+    isSpread && typeof value.norm === "number" && fact("norm", formatRounded(value.norm)),
   ].filter(Boolean);
 }
 

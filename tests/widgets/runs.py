@@ -1,0 +1,33 @@
+"""Chains of small recorded programs."""
+
+import tinygrad_edu as tg
+from tests.findings.harness import leaf, recorded
+
+
+def chain_of(program):
+    tg.manual_seed(0)
+    return recorded(program, may_fail=True).chain()
+
+
+def a_step_between_two_sweeps():
+    w = leaf(1.0)
+    optimizer = tg.optim.SGD([w], lr=0.1)
+    y = w + 1
+    y.backward(retain_graph=True)
+    optimizer.step()
+    y.backward()
+    optimizer.step()
+
+
+def a_cut_in_each_round():
+    w = leaf(3.0)
+    for _ in range(2):
+        extra = tg.tensor([(w**2).sum(), w.sum()])
+        (w.sum() + extra.sum()).backward()
+
+
+def every_kind_of_row():
+    tg.ones(3).to("sim").exp()
+    a_step_between_two_sweeps()
+    a_cut_in_each_round()
+    tg.ones(2).add_(1)
