@@ -89,7 +89,8 @@ def test_release_fetch_submit_and_collect_through_the_exchange(root, release, tm
     [row] = tiny.grade(root, root / "submitted").values()
     assert (row["score"], row["late"]) == ("3", "yes")
     nbgrader(root, "release_feedback")
-    [page] = (exchange / "course/feedback").iterdir()
+    nbgrader(home, "fetch_feedback")
+    [page] = home.glob("tiny/feedback/*/tiny.html")
     assert "tiny: 3 / 10" in page.read_text("utf-8")
 
 
