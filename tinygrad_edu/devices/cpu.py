@@ -24,7 +24,10 @@ def where(mask: HostArray, a: Any, b: Any) -> Any:
         return np.where(mask, a, b)
     dtype = np.result_type(a, b)
     a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
-    return (mask * (a - b) + b).view(dtype)
+    bits = a - b
+    bits *= mask
+    bits += b
+    return bits.view(dtype)
 
 
 def column_sums(matrix: HostArray) -> Any:
