@@ -170,3 +170,12 @@ def test_1000_training_steps_do_not_grow_memory(device):
         assert memory_after(1000) - settled < 16_000  # one object kept from each step would be more
     finally:
         tracemalloc.stop()
+
+
+def test_a_gradient_of_a_gradient_is_refused_and_not_silently_dropped():
+    def slope(a):
+        return tg.gradient(lambda b: b**3, a)[0]
+
+    with pytest.raises(NotImplementedError, match="not supported"):
+        tg.gradient(lambda a: a * slope(a), 2.0)
+    assert tg.gradient(lambda a: a * tg.no_grad()(slope)(a), 2.0)[0].item() == 12

@@ -154,6 +154,7 @@ def test_a_tracked_hidden_state_is_no_unregistered_parameter():
 @pytest.mark.parametrize(
     ("before", "kinds"),
     [
+        ("backward step", ["stale-gradient"]),
         ("backward step backward step", ["stale-gradient"]),
         ("backward step backward step clear", []),
         ("backward step backward step zero", []),

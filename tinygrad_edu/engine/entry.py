@@ -31,14 +31,17 @@ def backward(output: Tensor, gradient: Any = None, retain_graph: bool | None = F
     for leaf in gradients:
         require_fitting_grad(leaf)
     # Only now, so that a sweep which fails leaves every .grad as it was.
+    written = []
     for leaf, total in gradients.items():
         if not leaf.requires_grad:  # frozen since the forward pass
             continue
         if leaf._grad is None:
             leaf._grad = _own_copy(total, leaf)
         else:
-            leaf._grad.array += total
-            stamp(leaf._grad.array)
+            with np.errstate(all="ignore"):
+                leaf._grad.array += total
+        written.append(leaf._grad.array)
+    stamp(*written)
 
 
 def require_fitting_grad(leaf: Tensor) -> None:
@@ -55,6 +58,11 @@ def pullback(f: Callable[..., Tensor], *args: Any) -> tuple[Tensor, Callable[...
     A module's cotangent is a dict by parameter name, and a list's is a list. An argument that `y` does
     not depend on gets None, as does one that holds no floats. No .grad is touched.
     """
+    if mode.differentiating and mode.grad_enabled and any(x.requires_grad for x in tensors_in(args)):
+        raise NotImplementedError(
+            "a gradient of a gradient is not supported; to treat the inner one as a constant, "
+            "take it under no_grad()"
+        )
     args = tuple(as_input(arg) for arg in args)
     leaves = [leaf for arg in args for leaf in tensors_in(arg) if leaf.requires_grad]
     if not leaves:
