@@ -214,3 +214,10 @@ def test_a_rule_may_be_given_anything(option, monkeypatch):
     with tg.record() as trace, tg.using_rule(double, lambda x, option: (2 * x, lambda dy: (2 * dy, None))):
         double(x, option).sum().backward()
     assert x.grad.tolist() == [2, 2] and trace.chain() and trace.findings == []
+
+
+def test_building_a_layer_takes_no_steps_and_a_refused_operation_does_no_work():
+    with pytest.raises(RuntimeError, match="3 features"), tg.record() as trace:
+        nn.Linear(3, 2).to("sim")(tg.ones(4, device="sim"))
+    (step,) = trace.chain()["steps"]
+    assert "transfers" not in step

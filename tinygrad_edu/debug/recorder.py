@@ -29,6 +29,7 @@ class Recorder:
         self.updates = Updates(self.ledger)
         self.rows = 0
         self._work, self._mark = work, (0, 0, 0, 0)
+        self._in_rule = False
         self._last_error: Exception | None = None
         self._plain: PlainCall | None = None
         self._registered: set[Tensor] = set()  # the outermost running module's parameters and arguments
@@ -57,7 +58,9 @@ class Recorder:
         return Argument(name, text=short(value), number=value if isinstance(value, int | float) else None)
 
     def _op(self, name: str, named: list[tuple[str, Any]], output: Tensor | None) -> Op:
-        work, running = self._work_since_mark(), self.ledger.running
+        # An operation that fails before its rule starts has done no work.
+        work, running = self._work_since_mark() if self._in_rule else None, self.ledger.running
+        self._in_rule = False
         arguments = [self._argument(key, value) for key, value in named]
         op = Op(name, user_site(), arguments, None if output is None else self.ledger.summary(output))
         op.via, op.work, op.grad_enabled = library_calls(), work, mode.grad_enabled
@@ -92,6 +95,7 @@ class Recorder:
 
     def rule_starts(self) -> None:
         self._work_since_mark()
+        self._in_rule = True
 
     def rule_ends(
         self,

@@ -16,8 +16,9 @@ __all__ = ["kaiming_normal_", "normal_", "zeros_"]
 def default_parameter(fan_in: int, *shape: int) -> Parameter:
     """PyTorch's default: uniform within 1 / sqrt(fan_in) of zero."""
     bound = 1 / math.sqrt(fan_in) if fan_in > 0 else 0
-    with no_grad():
-        return Parameter((2 * ops.rand(shape) - 1) * bound)
+    parameter = Parameter(ops.rand(shape))
+    parameter.array[...] = (2 * parameter.array - 1) * bound  # on the array, so a trace shows no steps for it
+    return parameter
 
 
 @strict
