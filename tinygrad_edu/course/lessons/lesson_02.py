@@ -32,21 +32,21 @@ QUESTIONS = {
         ],
     ),
     "other-spellings": Question(
-        "`times(a, b)` just returns `a * b`. Can its gradient work, where that of `a * b` fails?",
+        "`times(a, b)` just returns `a * b`. How can its gradient work, where that of `a * b` fails?",
         [
             Choice(
-                "No: equal functions have equal gradients",
-                "On paper they do. But an engine runs a pullback, and two pullbacks can reach the same "
-                "numbers by different roads.",
-            ),
-            Choice(
-                "Yes, if the library uses another rule for it",
+                "The library uses another rule for it",
                 "A rule belongs to the function that was *called*, not to the mathematics. Give the same "
                 "arithmetic another name, and other code may run backward.",
                 right=True,
             ),
             Choice(
-                "Yes, because what is inside your own function is not differentiated",
+                "A function of your own runs on the host",
+                "Its Python does, as all Python does. But its arrays stay on the GPU, and so does the "
+                "work on them.",
+            ),
+            Choice(
+                "What is inside your own function is not differentiated",
                 "It is, or no gradient would ever get through a loss function.",
             ),
         ],
@@ -59,13 +59,13 @@ QUESTIONS = {
                 "Those come from the pullbacks of the layers, on the other rail.",
             ),
             Choice(
-                "The cotangent of `z`", "That is `dy * k`, one number for each point. A `dot` gives just one."
-            ),
-            Choice(
-                "The cotangent of `k`, which nobody asked for",
+                "The cotangent of `k`",
                 "`k` multiplies every element of `z`, so its cotangent is a sum of products: `dot(dy, z)`. "
                 "But `k` is a constant. The run failed on a result that it would have thrown away.",
                 right=True,
+            ),
+            Choice(
+                "The cotangent of `z`", "That is `dy * k`, one number for each point. A `dot` gives just one."
             ),
         ],
     ),

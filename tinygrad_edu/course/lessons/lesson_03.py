@@ -30,6 +30,11 @@ QUESTIONS = {
         "What can you conclude?",
         [
             Choice(
+                "Only that something reads a GPU array one element at a time",
+                "The message names a symptom. It does not say whose loop it was, or why that loop ran.",
+                right=True,
+            ),
+            Choice(
                 "We were wrong about the move",
                 "You watched its pullback fail, and taking it out cured the first model. That evidence "
                 "still stands.",
@@ -38,11 +43,6 @@ QUESTIONS = {
                 "It is the same bug, in a new place",
                 "So the poster thought. But the message comes from the guard, which says the same of every "
                 "loop that it catches.",
-            ),
-            Choice(
-                "Only that something reads a GPU array one element at a time",
-                "The message names a symptom. It does not say whose loop it was, or why that loop ran.",
-                right=True,
             ),
         ],
     ),
@@ -74,14 +74,14 @@ QUESTIONS = {
                 "layers.",
             ),
             Choice(
-                "The optimizer raises an error",
-                "It would if it were given no parameters at all. But the head is registered.",
-            ),
-            Choice(
                 "It runs, and most of the model never changes",
                 "The stages were moved, but they are still not registered. An optimizer updates only what "
                 "it is given.",
                 right=True,
+            ),
+            Choice(
+                "The optimizer raises an error",
+                "It would if it were given no parameters at all. But the head is registered.",
             ),
         ],
     ),

@@ -39,28 +39,28 @@ QUESTIONS = {
                 "Any object made by `HostTensor(...)`",
                 "You are thinking of `isinstance(f, HostTensor)`. There is a `type(...)` in the way.",
             ),
+            Choice("Anything that can be called", "A function can be called, but it is not a class."),
             Choice(
                 "Any ordinary class",
                 "`HostTensor` is a class, and the type of a class is `type`. So the condition asks only "
                 "whether `f` is a class.",
                 right=True,
             ),
-            Choice("Anything that can be called", "A function can be called, but it is not a class."),
         ],
     ),
     "small-case": Question(
         "Inside a gradient, which of these stages does `copy_rule` replace?",
         [
             Choice(
-                "`Box`, given a tensor on the host",
-                "`Box` is a class, but the condition also asks for a GPU array. So the poster's program "
-                "works on a CPU.",
-            ),
-            Choice(
                 "`Box`, given a tensor on the GPU",
                 "A class, called with one GPU array. It need have nothing to do with gradients, or with the "
                 "library.",
                 right=True,
+            ),
+            Choice(
+                "`Box`, given a tensor on the host",
+                "`Box` is a class, but the condition also asks for a GPU array. So the poster's program "
+                "works on a CPU.",
             ),
             Choice("`tg.tanh`, given a tensor on the GPU", "That is a function, and not a class."),
             Choice(

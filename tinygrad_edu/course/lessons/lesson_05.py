@@ -36,6 +36,12 @@ QUESTIONS = {
         "Going by these frames, what was the library doing when it failed?",
         [
             Choice(
+                "Asking whether some call has a rule, in the forward pass",
+                "Frame 1 builds the chain, frame 2 asks for a rule, and frame 3 was handed `Nothing` where "
+                "it expected one. No pullback has run yet.",
+                right=True,
+            ),
+            Choice(
                 "Running a pullback, in the backward pass",
                 "`_pullback` sounds like it. But, like `tg.pullback`, it runs the *forward* pass and "
                 "collects the pullbacks for later. There is no `∂(...)` frame.",
@@ -44,12 +50,6 @@ QUESTIONS = {
                 "Computing one of the program's arrays",
                 "Then the innermost frame would be an operation such as a sum, and its arguments would be "
                 "arrays. These frames are about rules and signatures.",
-            ),
-            Choice(
-                "Asking whether some call has a rule, in the forward pass",
-                "Frame 1 builds the chain, frame 2 asks for a rule, and frame 3 was handed `Nothing` where "
-                "it expected one. No pullback has run yet.",
-                right=True,
             ),
         ],
     ),
@@ -68,15 +68,15 @@ QUESTIONS = {
         "Use the table. For which other `x` does `x.repeat(...)` fail inside `gradient`?",
         [
             Choice(
-                "A Boolean array of shape (1, 1)",
-                "All three rules match it, but `repeat_matrix` has the highest priority, and wins.",
-            ),
-            Choice("An integer array of shape (1, 1, 1)", "Only `repeat_any` matches, so there is no tie."),
-            Choice(
                 "A Boolean array of shape (1, 1, 1, 1)",
                 "It has too many dimensions for `repeat_matrix`, and matches both of the others.",
                 right=True,
             ),
+            Choice(
+                "A Boolean array of shape (1, 1)",
+                "All three rules match it, but `repeat_matrix` has the highest priority, and wins.",
+            ),
+            Choice("An integer array of shape (1, 1, 1)", "Only `repeat_any` matches, so there is no tie."),
         ],
     ),
     "the-verdict": Question(

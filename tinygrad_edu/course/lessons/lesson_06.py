@@ -32,18 +32,18 @@ QUESTIONS = {
         "that we divide the learning rate by a million. Can we count on training to find the best fit?",
         [
             Choice(
+                "No: the error may change as the weights do",
+                "It is not even one factor for both weights. A learning rate can change the length of a "
+                "step, but never its direction.",
+                right=True,
+            ),
+            Choice(
                 "Yes: the two factors cancel, near enough",
                 "They do at the first guess. But nothing says that the error is the same at other weights.",
             ),
             Choice(
                 "Yes, though slowly: small steps always go downhill",
                 "Small steps against the *true* gradient do. We have no such promise for this one.",
-            ),
-            Choice(
-                "No: the error may change as the weights do",
-                "It is not even one factor for both weights. A learning rate can change the length of a "
-                "step, but never its direction.",
-                right=True,
             ),
         ],
     ),
@@ -60,25 +60,20 @@ QUESTIONS = {
                 "the same sum.",
             ),
             Choice(
+                "The pullback of `v = u * 2` is given too much",
+                "It receives 1 and returns 2, in both engines.",
+            ),
+            Choice(
                 "Part of the cotangent of `u` is sent on to `x` twice",
                 "The pullback of `u = x * 3` is called with 1, and then with 3. But that 3 is 1 + 2: it "
                 "still holds the 1. The course's engine calls it once, with 3.",
                 right=True,
-            ),
-            Choice(
-                "The pullback of `v = u * 2` is given too much",
-                "It receives 1 and returns 2, in both engines.",
             ),
         ],
     ),
     "which-order": Question(
         "Which order does that, for every program?",
         [
-            Choice(
-                "Nearest to the loss first",
-                "In the small case, `u` and `v` are both one step from the loss. This order might take `u` "
-                "first, before `v` has sent it anything.",
-            ),
             Choice(
                 "The order in which the values were made",
                 "That starts with `u`, whose cotangent is still 0. Cotangents begin at the loss, which was "
@@ -89,6 +84,11 @@ QUESTIONS = {
                 "A step can use only values that exist already. So whatever used a value was made after it, "
                 "and has had its turn before it.",
                 right=True,
+            ),
+            Choice(
+                "Nearest to the loss first",
+                "In the small case, `u` and `v` are both one step from the loss. This order might take `u` "
+                "first, before `v` has sent it anything.",
             ),
         ],
     ),

@@ -12,18 +12,18 @@ QUESTIONS = {
         "`w - 0 * w.grad`. If the losses *still* turn to NaN, what will that show?",
         [
             Choice(
-                "That cannot happen: the weights never change",
-                "They never change so long as `0 * w.grad` is 0. Is there a `w.grad` for which it is not?",
+                "Some gradient is NaN or infinite",
+                "0 times NaN is NaN, and so is 0 times infinity. Such a gradient ruins its weight at any "
+                "learning rate.",
+                right=True,
             ),
             Choice(
                 "Some gradient is very large",
                 "However large a finite number is, 0 times it is 0, and the weight stays where it was.",
             ),
             Choice(
-                "Some gradient is NaN or infinite",
-                "0 times NaN is NaN, and so is 0 times infinity. Such a gradient ruins its weight at any "
-                "learning rate.",
-                right=True,
+                "That cannot happen: the weights never change",
+                "They never change so long as `0 * w.grad` is 0. Is there a `w.grad` for which it is not?",
             ),
         ],
     ),
@@ -35,14 +35,14 @@ QUESTIONS = {
                 "Those are inside the boot, and their cotangents are ordinary numbers.",
             ),
             Choice(
-                "All those where `x > 1` is false",
-                "Close. But the dim pixels, between 0 and 1, are not picked for the logarithm either, and "
-                "they get a plain 0. So did the dim ones among the random pixels.",
-            ),
-            Choice(
                 "The black ones, where `x` is exactly 0",
                 "The NaNs draw the background. For not one of those pixels did `where` pick the logarithm.",
                 right=True,
+            ),
+            Choice(
+                "All those where `x > 1` is false",
+                "Close. But the dim pixels, between 0 and 1, are not picked for the logarithm either, and "
+                "they get a plain 0. So did the dim ones among the random pixels.",
             ),
         ],
     ),

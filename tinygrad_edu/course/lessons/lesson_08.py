@@ -35,7 +35,6 @@ QUESTIONS = {
         "After the forward pass, `d` is overwritten with 2. What would an engine with no check give for "
         "`dg`?",
         [
-            Choice("36", "That needs the 3, and the 3 is gone. The pullback holds `d` itself, not a copy."),
             Choice("16", "That needs a verdict of 4. Nothing has recomputed it: the saved verdict is 6."),
             Choice(
                 "24",
@@ -43,12 +42,14 @@ QUESTIONS = {
                 "nor of the new one.",
                 right=True,
             ),
+            Choice("36", "That needs the 3, and the 3 is gone. The pullback holds `d` itself, not a copy."),
         ],
     ),
     "two-repairs": Question(
         "Both rounds run without an error. When `gan.d_optimizer.step()` runs in `step_later`, what is in "
         "the discriminator's `.grad`?",
         [
+            Choice("Zeros", "`gan.g_optimizer.zero_grad()` clears only the weights of its own optimizer."),
             Choice(
                 "The gradient of its own loss",
                 "It was, after the first `backward()`. But the second goes through the discriminator too, "
@@ -64,7 +65,6 @@ QUESTIONS = {
                 "clears only the generator's.",
                 right=True,
             ),
-            Choice("Zeros", "`gan.g_optimizer.zero_grad()` clears only the weights of its own optimizer."),
         ],
     ),
 }

@@ -12,6 +12,12 @@ QUESTIONS = {
         "rule out that the term is merely too weak?",
         [
             Choice(
+                "The three runs end with identical weights",
+                "A weak gradient, made two thousand times stronger, would move something. Identical "
+                "weights mean that the term adds nothing to the gradient.",
+                right=True,
+            ),
+            Choice(
                 "The experts are still unevenly loaded at 1000",
                 "That would be suspicious, but it could be a poor formula, or too short a run.",
             ),
@@ -19,22 +25,11 @@ QUESTIONS = {
                 "The loss is much higher at 1000",
                 "It will be, since the term is added to it. That says nothing about the gradient.",
             ),
-            Choice(
-                "The three runs end with identical weights",
-                "A weak gradient, made two thousand times stronger, would move something. Identical "
-                "weights mean that the term adds nothing to the gradient.",
-                right=True,
-            ),
         ],
     ),
     "a-flag": Question(
         "A common repair is `tg.tensor(terms, requires_grad=True)`. With that as `collect`, what is `dw`?",
         [
-            Choice(
-                "7",
-                "The flag asks for a gradient for the *new* tensor. It does not say where its numbers came "
-                "from.",
-            ),
             Choice(
                 "1",
                 "The new tensor gets a `.grad` of its own, and the cotangent stops there. The term now "
@@ -42,6 +37,11 @@ QUESTIONS = {
                 right=True,
             ),
             Choice("6", "That is the part that goes missing. The plain `w` in the loss is still connected."),
+            Choice(
+                "7",
+                "The flag asks for a gradient for the *new* tensor. It does not say where its numbers came "
+                "from.",
+            ),
             Choice("None", "`w` still reaches the loss directly, by the first term."),
         ],
     ),

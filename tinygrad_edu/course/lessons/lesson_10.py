@@ -51,10 +51,6 @@ QUESTIONS = {
         "lets a gradient cross between batches. Which reaches the lower loss?",
         [
             Choice(
-                "They tie, since the sweeps stop at the same place",
-                "The backward passes stop at the same place. The forward passes start from different ones.",
-            ),
-            Choice(
                 "`detach`",
                 "Every batch opens with an input of 0. Only the numbers in `h` can say whether the wave "
                 "is on its way up or down.",
@@ -63,6 +59,10 @@ QUESTIONS = {
             Choice(
                 "`zeros_like`, since the old state was made by older weights",
                 "The old state is slightly out of date, but it still says which way the wave was going.",
+            ),
+            Choice(
+                "They tie, since the sweeps stop at the same place",
+                "The backward passes stop at the same place. The forward passes start from different ones.",
             ),
         ],
     ),

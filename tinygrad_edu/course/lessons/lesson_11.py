@@ -15,14 +15,14 @@ QUESTIONS = {
         "and the bias to 10, by hand. Which result would show that the optimizer is **not** to blame?",
         [
             Choice(
-                "The loss drops to about 1",
-                "Then there was a much better place to go, and the optimizer failed to find it.",
-            ),
-            Choice(
                 "The loss goes up",
                 "The optimizer's only job is to make the loss small. If the true numbers have a higher "
                 "loss, it was right to stay away from them.",
                 right=True,
+            ),
+            Choice(
+                "The loss drops to about 1",
+                "Then there was a much better place to go, and the optimizer failed to find it.",
             ),
             Choice(
                 "Neither: a loss cannot tell us that",

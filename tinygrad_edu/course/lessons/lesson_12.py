@@ -42,14 +42,14 @@ QUESTIONS = {
                 "probability that is near 0 or 1, so the extra softmax's pullback returns almost nothing.",
             ),
             Choice(
+                "One that it is sure of, and has right",
+                "Its loss is still 0.74, but the loss is flat there: a larger lead changes nothing.",
+            ),
+            Choice(
                 "One that it is unsure of",
                 "Softmax is steep only while the probabilities are far from 0 and 1. A sure model gets "
                 "almost no gradient through it, whether it is right or wrong.",
                 right=True,
-            ),
-            Choice(
-                "One that it is sure of, and has right",
-                "Its loss is still 0.74, but the loss is flat there: a larger lead changes nothing.",
             ),
         ],
     ),

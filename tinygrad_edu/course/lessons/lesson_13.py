@@ -11,7 +11,7 @@ from tinygrad_edu.course.expect import expect
 
 QUESTIONS = {
     "before-the-plot": Question(
-        "Every rule in this network is right, and nothing is detached. The cotangent at layer 19 has a norm "
+        "Every rule in this network is right, and every pullback runs. The cotangent at layer 19 has a norm "
         "of about 0.1. What does that guarantee about the norm at layer 1?",
         [
             Choice(
@@ -38,6 +38,10 @@ QUESTIONS = {
                 "That would show as a cliff at that layer, with level ground on either side.",
             ),
             Choice(
+                "Layer 1 is at fault, since the norm is smallest there",
+                "Layer 1 gets what the other eighteen have left. Its own pullback has not even run yet.",
+            ),
+            Choice(
                 "Each layer subtracts about the same amount",
                 "That would be a straight line on an ordinary scale. Read the numbers on this one.",
             ),
@@ -46,10 +50,6 @@ QUESTIONS = {
                 "Equal steps down a log scale are equal factors. The norm falls about a thousand-fold in "
                 "eight layers, so each keeps about 0.4 of what it is given.",
                 right=True,
-            ),
-            Choice(
-                "Layer 1 is at fault, since the norm is smallest there",
-                "Layer 1 gets what the other eighteen have left. Its own pullback has not even run yet.",
             ),
         ],
     ),

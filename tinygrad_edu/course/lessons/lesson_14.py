@@ -17,15 +17,15 @@ QUESTIONS = {
         "rounding is to blame, what will its loss curve do?",
         [
             Choice(
-                "Follow the float32 run on the same device",
-                "Errors a billion times smaller would not do just the same harm. If you see this, rounding "
-                "is innocent.",
-            ),
-            Choice(
                 "Move much closer to the CPU's",
                 "The rounding errors become about a billion times smaller. So if the curve stays where it "
                 "was, we need another suspect.",
                 right=True,
+            ),
+            Choice(
+                "Follow the float32 run on the same device",
+                "Errors a billion times smaller would not do just the same harm. If you see this, rounding "
+                "is innocent.",
             ),
             Choice("Get worse", "float64 is slower, but it is never less exact."),
         ],
@@ -55,6 +55,7 @@ QUESTIONS = {
         "adds 10 to row 2, and thread 2 adds 100 to row 0. In each round, every thread makes one request. "
         "What does row 0 hold at the end?",
         [
+            Choice("0", "Both writes happen. One of them survives."),
             Choice("101", "That needs one thread to read what the other wrote. When do the reads happen?"),
             Choice("Always 100", "Thread 2 is last in the list, but nothing makes it the last to write."),
             Choice(
@@ -62,7 +63,6 @@ QUESTIONS = {
                 "In the first round both read 0. In the second, one writes 0 + 1 and the other 0 + 100.",
                 right=True,
             ),
-            Choice("0", "Both writes happen. One of them survives."),
         ],
     ),
 }
