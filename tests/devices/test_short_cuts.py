@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tinygrad_edu as tg
 from tinygrad_edu.devices import Window, cpu
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-42, 3e38, -1.5]
@@ -25,7 +26,8 @@ def test_where_keeps_every_bit(dtype):
     a, b = random.choice(SPECIAL, (2, 40, 50)).astype(dtype)
     mask = random.random(a.shape) < 0.5
     transposed, expanded = b.T.copy().T, np.broadcast_to(dtype(np.inf), a.shape)
-    for x, y in (a, b), (0, b), (a, 0), (a, transposed), (expanded, b), (a.astype(np.float64), b):
+    pairs = [(a, b), (0, b), (a, 0), (dtype(1), dtype(-0.2)), (a, transposed), (expanded, b)]
+    for x, y in [*pairs, (a.astype(np.float64), b)]:
         found, right = cpu.where(mask, x, y), np.where(mask, x, y)
         assert found.dtype == right.dtype
         assert found.tobytes() == right.tobytes()
@@ -56,6 +58,13 @@ def test_the_winner_of_a_pool_is_argmaxs(window):
     taps = cpu.im2col(images, window, -np.inf).reshape(*largest.shape[:3], -1, 3)
     np.testing.assert_array_equal(largest, taps.max(3))
     np.testing.assert_array_equal(winners, taps.argmax(3))
+
+
+def test_a_cell_with_one_input_does_not_hide_zero_times_infinity():
+    """`ndarray.dot` starts sooner than `@`, but skips the product when one factor is a lone 0."""
+    cell = tg.nn.RNNCell(1, 3)
+    cell(tg.zeros(1, 1)).backward(tg.full((1, 3), np.inf))
+    assert cell.weight_ih.grad.isnan().all()
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is affected")

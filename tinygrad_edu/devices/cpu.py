@@ -16,16 +16,16 @@ HostArray = NDArray[Any]
 
 
 def where(mask: HostArray, a: Any, b: Any) -> Any:
-    """`np.where`, for a mask like ReLU's, which changes too often for the processor to guess its branches.
+    """`np.where` on floats, for a mask like ReLU's, whose branches the processor cannot guess.
 
     `mask * a + ~mask * b` has no branches, but 0 times infinity is NaN. So do that to the bits, as integers.
     """
     if mask.size < 1000:
         return np.where(mask, a, b)
     dtype = np.result_type(a, b)
-    a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
-    bits = a - b
-    bits *= mask
+    integer = np.int32 if dtype.itemsize == 4 else np.int64
+    a, b = np.asarray(a, dtype).view(integer), np.asarray(b, dtype).view(integer)
+    bits = mask * (a - b)
     bits += b
     return bits.view(dtype)
 

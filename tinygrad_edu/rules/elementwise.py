@@ -114,13 +114,14 @@ def sign(x: Array) -> tuple[Array, Pullback]:
 
 
 def leaky_relu(x: Array, *, slope: float) -> tuple[Array, Pullback]:
-    positive = x > 0
+    one = x.dtype.type(1)  # a Python number would make the slopes float64
+    slopes = kernels_for(x).where(x > 0, one, one * slope)
 
     def leaky_relu_pullback(dy: Array) -> Cotangents:
         """dx = dy where x > 0, else dy * slope"""
-        return (kernels_for(dy).where(positive, dy, dy * slope),)
+        return (dy * slopes,)
 
-    return kernels_for(x).where(positive, x, x * slope), leaky_relu_pullback
+    return x * slopes, leaky_relu_pullback
 
 
 def dropout(x: Array, *, mask: Array) -> tuple[Array, Pullback]:
