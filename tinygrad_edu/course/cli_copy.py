@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tinygrad_edu.assets import asset_folder
 from tinygrad_edu.course.errors import CommandError
+from tinygrad_edu.course.whole_files import write_file
 
 RECORD = ".tinygrad-edu.json"
 
@@ -53,12 +54,12 @@ def _copy_files(originals: Path, folder: Path) -> None:
         latest, previous, present = _fingerprint(content), handed_out.get(name), _fingerprint_of(target)
 
         if not os.path.lexists(target):
-            _write(target, content)
+            write_file(target, content)
             print(f"  copied     {name}")
         elif present == latest:
             print(f"  unchanged  {name}")
         elif present is not None and present == previous:
-            _write(target, content)
+            write_file(target, content)
             print(f"  updated    {name} (you had not changed it)")
         else:
             newer = "a fresh copy" if previous in (None, latest) else "the course's newer version"
@@ -66,7 +67,7 @@ def _copy_files(originals: Path, folder: Path) -> None:
             continue
         if previous != latest:
             handed_out[name] = latest
-            _write(folder / RECORD, json.dumps(handed_out, indent=1).encode())
+            write_file(folder / RECORD, json.dumps(handed_out, indent=1).encode())
 
 
 def _without_outputs(path: Path) -> bytes:
@@ -110,14 +111,3 @@ def _read_record(folder: Path) -> dict[str, str]:
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Write all or nothing. Half a notebook, left by an interrupt, would later be kept as the student's."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ INTRODUCTION = """
     Five training programs run without an error, and none of them learns as it should. In each, **one line**
     is at fault. The description above each program, and the code that makes its data, can be trusted.
 
-    **You need** lessons 00, 01 and 07 to 13.<br>
+    **You need** lessons 00, 01 and 07 to 13. Lesson 03 helps too.<br>
     **It takes** about two and a half hours.<br>
     **Marks:** 6 for each program, 30 in all.
 

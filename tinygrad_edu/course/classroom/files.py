@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tinygrad_edu.course.errors import CommandError
+from tinygrad_edu.course.whole_files import write_file
 
 FORMAT = 1  # of every JSON file in a course. Later versions must go on reading this one.
 
@@ -19,17 +20,6 @@ def user_path(name: str) -> Path:
     if not name.strip():
         raise CommandError("a file's or folder's name is empty.")
     return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111  Path's refuses `~draft`
-
-
-def write_file(path: Path, content: bytes) -> None:
-    """Write all or nothing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_report(path: Path, content: bytes) -> Path:

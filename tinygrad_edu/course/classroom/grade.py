@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from tinygrad_edu.course.classroom.course import CONFIG, Course
 from tinygrad_edu.course.classroom.download import open_download
-from tinygrad_edu.course.classroom.files import digest, folder_digest, write_file
+from tinygrad_edu.course.classroom.files import digest, folder_digest
 from tinygrad_edu.course.classroom.intake import adopt_collected, take_in
 from tinygrad_edu.course.classroom.marks import store_marks
 from tinygrad_edu.course.classroom.record import Record
@@ -23,6 +23,7 @@ from tinygrad_edu.course.classroom.source import release
 from tinygrad_edu.course.classroom.upload import score_column
 from tinygrad_edu.course.classroom.workers import autograde, default_jobs
 from tinygrad_edu.course.errors import CommandError
+from tinygrad_edu.course.whole_files import write_file
 
 
 def grade(

@@ -9,9 +9,10 @@ import nbformat
 from nbformat import NotebookNode
 
 from tinygrad_edu.course.classroom.course import CONFIG, RECORD, TEMPLATES, Course, check_path, scratch_folder
-from tinygrad_edu.course.classroom.files import safe_name, write_file, write_json
+from tinygrad_edu.course.classroom.files import safe_name, write_json
 from tinygrad_edu.course.classroom.source import generate
 from tinygrad_edu.course.errors import CommandError
+from tinygrad_edu.course.whole_files import write_file
 
 PARTS = (RECORD, CONFIG, "source", "release", "gradebook.db", "submitted", "autograded", "feedback", "grades")
 
