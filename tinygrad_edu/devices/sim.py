@@ -35,7 +35,7 @@ running_average = _simulated(cpu.running_average)
 adam_step = _simulated(cpu.adam_step)
 
 
-def column_sums(matrix: SimArray) -> Any:
+def column_sums(matrix: Any) -> Any:
     return matrix.sum(0)
 
 

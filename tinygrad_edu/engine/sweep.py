@@ -98,7 +98,7 @@ def run_pullback(step: Step, dy: Array, wanted: Container[Node] | None) -> Itera
     for position, (node, dx) in enumerate(zip(step.inputs, step.pullback(dy), strict=True)):
         if node is None or (wanted is not None and node not in wanted):
             continue
-        cotangent = dx() if callable(dx) else dx
+        cotangent: Array = dx() if callable(dx) else dx
         if cotangent is not None and not (is_array(cotangent) and cotangent.shape == node.shape):
             cotangent = fit_shape(cotangent, node.shape, step.shape, position)
         if observer:
