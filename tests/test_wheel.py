@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tinygrad_edu import __version__
 from tinygrad_edu.assets import asset_folder
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -47,6 +48,10 @@ def test_it_holds_the_package_and_its_licences_and_no_tests(site):
     assert "Zalando" in (package / "datasets" / "fashion_mnist.LICENSE").read_text()
     assert (info / "licenses" / "LICENSE").read_text().startswith("MIT License")
     assert "tinygrad-edu = tinygrad_edu.course.cli:main" in (info / "entry_points.txt").read_text()
+
+
+def test_it_has_the_version_that_the_package_reports(site):
+    assert (site / f"tinygrad_edu-{__version__}.dist-info").is_dir()
 
 
 def test_it_works_outside_the_checkout(site, tmp_path):

@@ -96,6 +96,8 @@ from tinygrad_edu.ops.dtypes import float32, float64, int64
 from tinygrad_edu.rules.types import At
 from tinygrad_edu.utils.files import load, save
 
+__version__ = "0.1.0"
+
 float, double, long = float32, float64, int64
 
 __all__ = [

@@ -10,7 +10,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from tinygrad_edu import devices
+from tinygrad_edu import __version__, devices
 from tinygrad_edu.assets import asset_folder
 from tinygrad_edu.course.errors import CommandError
 from tinygrad_edu.datasets import fashion_mnist
@@ -19,7 +19,7 @@ from tinygrad_edu.datasets import fashion_mnist
 def check() -> int:
     """Print the report. The status is 1 if the course cannot run; it runs well without a GPU."""
     print("System")
-    _row("tinygrad_edu", _own_version())
+    _row("tinygrad_edu", __version__)
     _row("Python", f"{platform.python_version()}, at {sys.executable}")
     _row("platform", platform.platform())
 
@@ -65,13 +65,6 @@ def _has_problem(name: str, describe: Callable[[], str]) -> bool:
         _row(name, f"PROBLEM: {problem}")
         return True
     return False
-
-
-def _own_version() -> str:
-    try:
-        return metadata.version("tinygrad_edu")
-    except metadata.PackageNotFoundError:
-        return "a checkout, not installed"
 
 
 def _nbgrader() -> str:
