@@ -25,10 +25,13 @@ class Running(ModuleType):
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         exec(compile(source, filename, "exec"), vars(self))
 
-    def run_cell(self, text):
-        """Run the one cell whose source holds `text`."""
+    def cell_with(self, text):
+        """The one cell whose source holds `text`."""
         (cell,) = (cell for cell in self._cells if text in cell.source)
-        self._execute(cell)
+        return cell
+
+    def run_cell(self, text):
+        self._execute(self.cell_with(text))
 
     def record_cell(self, text):
         """The trace of that cell, whether or not it fails."""

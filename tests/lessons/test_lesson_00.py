@@ -1,6 +1,7 @@
 import pytest
 
 from tests.lessons.notebooks import altered, attempt
+from tests.lessons.running import Running, blamed
 from tinygrad_edu.course import Lesson
 
 DISTANCE = "return dy * a / y, dy * b / y"
@@ -11,6 +12,17 @@ def test_stored_notebooks_keep_their_keys():
     lesson = Lesson("00")
     assert {"one-step", "used-twice", "arrays", "first-draft"} <= set(lesson.questions)
     assert {"distance", "running-total"} <= set(lesson.exercises)
+
+
+def test_the_rule_of_the_wrong_shape_gives_its_finding_until_it_is_mended():
+    notebook = Running("00")
+    trace = notebook.record_cell("def total_rule")
+    assert blamed(trace) == [("bad-cotangent", "tg.gradient(total, np.array([1.0, 4.0, 9.0]))")]
+
+    cell = notebook.cell_with("def total_rule")
+    cell.source = cell.source.replace("return (dy,)", "return (np.full(x.shape, dy),)")
+    trace = notebook.record_cell("def total_rule")
+    assert (trace.error, blamed(trace)) == (None, [])
 
 
 @pytest.mark.parametrize("key", ["distance", "running-total"])
