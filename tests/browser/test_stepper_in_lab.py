@@ -117,7 +117,9 @@ def test_typing_d_d_deletes_no_cell(notebook, view):
 
     # Outside the stepper the same keys do delete a cell, so the check above could have failed.
     notebook.page.keyboard.press("Escape")
-    notebook.page.keyboard.type("bdd", delay=100)
+    notebook.page.keyboard.press("b")
+    expect(notebook.page.locator(".jp-Cell.jp-mod-noOutputs.jp-mod-active")).to_be_focused()
+    notebook.page.keyboard.type("dd")
     notebook.page.wait_for_function("jupyterapp.shell.currentWidget.content.model.deletedCells.length === 1")
     assert [cell["source"] for cell in notebook.cells()] == before
 
