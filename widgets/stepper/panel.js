@@ -248,7 +248,7 @@ export function createPanel(state) {
     const names = [...element.querySelectorAll(":scope > section var")].map(
       (name) => name.textContent.length,
     );
-    element.style.setProperty("--tgs-name-width", `${Math.min(8, Math.max(2, ...names)) + 0.2}ch`);
+    element.style.setProperty("--tgs-name-width", `${Math.min(10, Math.max(2, ...names)) + 0.2}ch`);
     element.scrollTop = 0;
   }
 
