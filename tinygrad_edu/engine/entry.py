@@ -58,6 +58,7 @@ def pullback(f: Callable[..., Tensor], *args: Any) -> tuple[Tensor, Callable[...
     A module's cotangent is a dict by parameter name, and a list's is a list. An argument that `y` does
     not depend on gets None, as does one that holds no floats. No .grad is touched.
     """
+    __tracebackhide__ = True
     if mode.differentiating and mode.grad_enabled and any(x.requires_grad for x in tensors_in(args)):
         raise NotImplementedError(
             "a gradient of a gradient is not supported; to treat the inner one as a constant, "

@@ -15,6 +15,7 @@ from tinygrad_edu.rules.types import Array, Pullback, Rule
 
 def apply(rule: Rule, *inputs: Any, **options: Any) -> Tensor:
     """Run a built-in rule. Its pullback answers for the `inputs`; the `options` get no gradient."""
+    __tracebackhide__ = True
     arrays = require_one_device(rule.__name__, inputs)
     observer = mode.observer
     if observer:

@@ -115,6 +115,7 @@ def broadcast_shape(name: str, *shapes: Shape) -> Shape:
 
 def broadcasting(rule: Rule, *operands: Any) -> Tensor:
     """Apply an elementwise rule. Shapes are examined only to explain a failure."""
+    __tracebackhide__ = True
     try:
         return apply(rule, *operands)
     except ValueError:
