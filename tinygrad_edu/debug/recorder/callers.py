@@ -1,9 +1,9 @@
 """Which line of the program is making a call."""
 
 import dis
+from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
 
 from tinygrad_edu.sites import Site, site_at
 
@@ -11,7 +11,8 @@ _MOST_CACHED = 20_000
 _STORES = "STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"
 
 
-class Caller(NamedTuple):
+@dataclass(slots=True)
+class Caller:
     """Where a call came from."""
 
     site: Site  # the user's innermost line

@@ -69,12 +69,13 @@ class GradientTracker:
         if recorder.replayed and recorder.replayed.sweep and source:
             sweep, recorder.replayed.sweep.root = recorder.replayed.sweep, source
         else:
-            who, sizes = recorder.caller(), SweepSizes()
+            who = maker = recorder.caller()
+            sizes = SweepSizes()
             if root is not None:
                 facts = self._table[root]
-                who, sizes.loss = facts.caller or who, self._library.number(root)
-            source = source or Step("loss", who.site, [], [], inside=who.inside, earlier=True)
-            sweep = Sweep(recorder.caller().site, source, purpose)
+                maker, sizes.loss = facts.caller or who, self._library.number(root)
+            source = source or Step("loss", maker.site, [], [], inside=maker.inside, earlier=True)
+            sweep = Sweep(who.site, source, purpose)
             if root is not None and facts.scale is not None:
                 sweep.scale = self._library.summary(facts.scale)
             self._history.measurements.sweeps[sweep] = sizes

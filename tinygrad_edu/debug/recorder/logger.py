@@ -76,20 +76,19 @@ class Logger:
         """The call has given these. One that is known already is an input, which it handed back."""
         log, first, progress = self._history.log, call.first_input, self._history.progress
         assert log is not None
-        view_of = first.view_of if first and first.log == log.number else first
+        view_of = first.view_of if first is not None and first.log == log.number else first
         outputs: list[TensorFacts | None] = []
         for tensor in tensors:
             if id(tensor) in self._by_id:
                 outputs.append(None)
                 continue
-            outputs.append(facts := self._table.add(tensor))
-            facts.log, facts.caller, facts.view_of = log.number, call.caller, view_of
-            facts.was_tracked = tensor.requires_grad
-            if is_step and not call.fingerprint:
+            is_tracked = tensor.requires_grad
+            outputs.append(self._table.add(tensor, call.caller, log.number, is_tracked, view_of))
+            if is_step and call.fingerprint is None:
                 call.fingerprint = self._recorder.fingerprint_of(call.caller, tensor)
-            if facts.was_tracked:
+            if is_tracked:
                 progress.has_tracked = True
-                if progress.new_pass:
+                if progress.new_pass is not None:
                     self._recorder.note_graph(tensor)
         call.outputs = outputs
 

@@ -8,7 +8,7 @@ from tinygrad_edu.debug.recorder.library import Library, Tensor
 from tinygrad_edu.debug.recorder.tensor_table import TensorFacts, TensorTable
 from tinygrad_edu.engine.checks.variables import Found, running_frames, search, variables_of
 from tinygrad_edu.runs.record import Call
-from tinygrad_edu.sites import is_installed
+from tinygrad_edu.sites import Site, is_installed
 
 
 class Running:
@@ -16,6 +16,9 @@ class Running:
 
     call: Call | None = None
     # Only for the outermost:
+    name: str
+    site: Site
+    grad_enabled: bool
     arguments: frozenset[TensorFacts] = frozenset()
     members: set[int] | None = None  # the ids of what the model lists
 
@@ -65,29 +68,34 @@ class Names:
 
     def name_of_model(self, model: Any) -> str:
         """The name of a module that the program calls itself."""
-        if not self.path_of(model):
-            # A module that holds nothing, such as a loss, may be new at each step. So the search is short.
-            is_bare = not any(self._library.members(model))
-            if is_bare or not self._learn_from_holder(model):
-                self._learn(model, self._variable_name(model, 0 if is_bare else 4) or type(model).__name__)
+        if path := self.path_of(model):
+            return path
+        # A module that holds nothing, such as a loss, may be new at each step. So the search is short.
+        is_bare = not any(self._library.members(model))
+        if is_bare or not self._learn_from_holder(model):
+            self._learn(model, self._variable_name(model, 0 if is_bare else 4) or type(model).__name__)
         return self.path_of(model)
 
-    def new_call(self, name: str, running: Running) -> Call:
-        """The record of a call whose parent has one."""
-        facts = self._table.by_id.get(id(running.module))
-        made_at = facts.caller.site if facts and facts.caller else None
-        return Call(name, _kind_of(running.module), running.parent.call if running.parent else None, made_at)
-
     def call_of(self, running: Running) -> Call:
-        """What the record says of this call. That of the outermost is there from the start."""
+        """What the record says of this call."""
         if running.call is None:
-            assert running.parent is not None
-            module, parent = running.module, self.call_of(running.parent)
-            path = self._path_in(running.parent, module) or f"{parent.path}.{_kind_of(module)}"
-            # A module that is called by another than its holder is known by its path from the top.
-            prefix = parent.path if path.startswith(f"{parent.path}.") else parent.path.partition(".")[0]
-            running.call = self.new_call(path.removeprefix(f"{prefix}."), running)
+            facts = self._table.by_id.get(id(running.module))
+            kind, made_at = _kind_of(running.module), facts.caller.site if facts and facts.caller else None
+            if running.parent:
+                name = self._name_in(running.parent, running.module)
+                running.call = Call(name, kind, self.call_of(running.parent), made_at)
+            else:
+                running.call = Call(
+                    running.name, kind, None, made_at, running.site, running.training, running.grad_enabled
+                )
         return running.call
+
+    def _name_in(self, parent: Running, module: Any) -> str:
+        """A module that is called by another than its holder is known by its path from the top."""
+        outer = self.call_of(parent).path
+        path = self._path_in(parent, module) or f"{outer}.{_kind_of(module)}"
+        prefix = outer if path.startswith(f"{outer}.") else outer.partition(".")[0]
+        return path.removeprefix(f"{prefix}.")
 
     def is_registered(self, facts: TensorFacts, running: Running | None) -> bool:
         """Whether the outermost running module lists the tensor, or was given it or a model that does."""
@@ -131,7 +139,7 @@ class Names:
     def _members(self, outermost: Running) -> set[int]:
         """A model may change between calls, so each call looks afresh."""
         if outermost.members is None:
-            self._learn(outermost.module, self.call_of(outermost).name)
+            self._learn(outermost.module, outermost.name)
             models = [outermost.module, *(facts.tensor for facts in outermost.arguments)]
             outermost.members = {id(member) for one in models for _, member in self._library.members(one)}
         return outermost.members

@@ -79,10 +79,8 @@ class Recorder:
         if facts.made_at is None and self.library.borrows_memory(tensor):
             facts.made_at = self.run.clock
         made_from = facts.source if isinstance(facts.source, Step) else None
-        is_parameter, site = (
-            isinstance(tensor, self.library.parameter_type),
-            facts.caller and facts.caller.site,
-        )
+        is_parameter = isinstance(tensor, self.library.parameter_type)
+        site = facts.caller.site if facts.caller else None
         return Leaf(name, is_parameter, tracked, in_module, made_from, facts.made_at, site)
 
     def summary(self, tensor: Tensor) -> Summary:
@@ -134,14 +132,11 @@ class Recorder:
         """`arguments` are the tensors and the modules that it is given. Only an outermost one needs them."""
         running = Running(module, self.running)
         if running.parent is None:
-            name, grad_enabled = self.names.name_of_model(module), self.library.is_grad_enabled()
-            site = self.caller().site
+            running.name, running.site = self.names.name_of_model(module), self.caller().site
+            running.grad_enabled = self.library.is_grad_enabled()
             if not self.open_sweeps:
-                self.history.work_starts(name, grad_enabled, site)
-            running.call = self.names.new_call(name, running)
-            running.call.site, running.call.training = site, running.training
-            running.call.grad_enabled = grad_enabled
-            running.arguments = frozenset(self.table[one] for one in arguments)
+                self.history.work_starts(running.name, running.grad_enabled, running.site)
+            running.arguments = frozenset([self.table[one] for one in arguments])
             for facts in () if self.history.log else running.arguments:
                 if isinstance(facts.tensor, self.library.tensor_type):
                     self.source(facts.tensor)  # named now, while the caller's variable for it is in sight

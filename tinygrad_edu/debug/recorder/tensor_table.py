@@ -67,16 +67,24 @@ class TensorTable:
     def __init__(self) -> None:
         self.by_id: dict[int, TensorFacts] = {}
         self.tracked_leaves: dict[Source | None, TensorFacts] = {}
+        self._forget = self.by_id.pop
 
     def __getitem__(self, tensor: Tensor) -> TensorFacts:
         return self.by_id.get(id(tensor)) or self.add(tensor)
 
-    def add(self, tensor: Tensor) -> TensorFacts:
+    def add(
+        self,
+        tensor: Tensor,
+        caller: Caller | None = None,
+        log: int | None = None,
+        was_tracked: bool = False,
+        view_of: TensorFacts | None = None,
+    ) -> TensorFacts:
         """Start on a tensor that is not in the table."""
         key = id(tensor)
         # Freeing the tensor calls by_id.pop(key, facts), which takes no Python code.
-        facts = self.by_id[key] = TensorFacts(tensor, MethodType(self.by_id.pop, key))
-        facts.caller, facts.log, facts.was_tracked, facts.view_of = None, None, False, None
+        facts = self.by_id[key] = TensorFacts(tensor, MethodType(self._forget, key))
+        facts.caller, facts.log, facts.was_tracked, facts.view_of = caller, log, was_tracked, view_of
         return facts
 
     def add_tracked_leaf(self, leaf: Leaf, facts: TensorFacts) -> None:

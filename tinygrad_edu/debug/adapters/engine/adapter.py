@@ -19,6 +19,7 @@ from tinygrad_edu.debug.long_runs.history import History
 from tinygrad_edu.debug.long_runs.log import LoggedCall
 from tinygrad_edu.debug.probes.slopes import FunctionTape
 from tinygrad_edu.debug.recorder import words
+from tinygrad_edu.debug.recorder.callers import caller_at
 from tinygrad_edu.debug.recorder.failures import Failures, describe_failure
 from tinygrad_edu.debug.recorder.gradients import GradientTracker, OpenUpdate
 from tinygrad_edu.debug.recorder.logger import Logger
@@ -163,9 +164,8 @@ class EngineAdapter(Observer):
         if self._sweeps or log is None:  # a replay of the sweep takes the steps of its pullbacks
             return
         if not words.is_users(rule):
-            call = self._logger.call(
-                self._apply_again, (rule, traits), inputs, options, self.recorder.library.caller()
-            )
+            who = caller_at(*output.grad_fn.place) if output.grad_fn else self.recorder.caller()
+            call = self._logger.call(self._apply_again, (rule, traits), inputs, options, who)
         elif log.take_room(2 * output.array.size):
             returned = self._returned.setdefault(output.grad_fn, {}) if output.grad_fn else {}
             call = self._log(self._stand_in, (name, rule, traits, output.array, returned), *inputs)

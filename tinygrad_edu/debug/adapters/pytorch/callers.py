@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
@@ -74,7 +75,9 @@ def caller(frame: Any = None) -> Caller:
         elif owner != "generated" and len(_go_betweens) < _MOST_GO_BETWEENS:
             _go_betweens[id(code)] = code
         if frame.f_back is None:
-            return (inside or caller_at(code, frame.f_lasti))._replace(chore=chore)
+            return replace(inside or caller_at(code, frame.f_lasti), chore=chore)
         frame = frame.f_back
     who = caller_at(code, frame.f_lasti)
-    return Caller(who.site, who.code, who.offset, inside and inside.site, chore) if inside or chore else who
+    if inside or chore:
+        return Caller(who.site, who.code, who.offset, inside.site if inside else None, chore)
+    return who

@@ -10,7 +10,7 @@ from tinygrad_edu.debug.adapters.pytorch import private
 from tinygrad_edu.debug.adapters.pytorch.library import set_random_streams
 from tinygrad_edu.debug.adapters.pytorch.operations import operation
 from tinygrad_edu.debug.adapters.pytorch.tensors import Tensor, tensors_in
-from tinygrad_edu.debug.adapters.pytorch.warning_places import Relays, real_caller
+from tinygrad_edu.debug.adapters.pytorch.warning_places import Relays
 from tinygrad_edu.debug.probes.slopes import FunctionTape
 
 _LEAVES_PYTORCH = {"item", "tolist", "numpy", "__array__", "__float__", "data_ptr", "__dlpack__"}
@@ -44,7 +44,7 @@ class InsideFunction(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         __tracebackhide__ = True
-        result = self._relays[real_caller(sys._getframe(1))](function, args, kwargs or {})
+        result = self._relays[sys._getframe(1)](function, args, kwargs or {})
         self._safely(self._note, function, args, kwargs or {}, result)
         return result
 

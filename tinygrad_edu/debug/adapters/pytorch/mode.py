@@ -7,21 +7,24 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode
 
 from tinygrad_edu.debug.adapters.pytorch import private, roles
 from tinygrad_edu.debug.adapters.pytorch.callers import caller, owner_of_frame
 from tinygrad_edu.debug.adapters.pytorch.calls import Args, Calls, Ending, Kwargs
 from tinygrad_edu.debug.adapters.pytorch.functions import InsideFunction
+from tinygrad_edu.debug.adapters.pytorch.library import random_streams
 from tinygrad_edu.debug.adapters.pytorch.logged_calls import LoggedCalls
 from tinygrad_edu.debug.adapters.pytorch.tensors import Tensor, is_tracked_leaf, tensors_in
-from tinygrad_edu.debug.adapters.pytorch.warning_places import Relays, real_caller, with_deeper_warnings
+from tinygrad_edu.debug.adapters.pytorch.warning_places import Relays, with_deeper_warnings
 from tinygrad_edu.debug.long_runs.history import History
 from tinygrad_edu.debug.recorder.callers import Caller
 from tinygrad_edu.debug.recorder.failures import Failures
 from tinygrad_edu.runs.record import ChoreKind
 
 OLDEST, NEWEST = "2.6", "2.14"  # the releases that recording has been tested with
+_OPTIONS_THAT_WRITE = "inplace", "max_norm", "generator"  # to an input, to an embedding, to a random stream
 
 
 @cache
@@ -55,21 +58,24 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         __tracebackhide__ = True  # has IPython and pytest leave this function out of a traceback
         kwargs = kwargs or {}
-        if torch.compiler.is_compiling():  # the compiler reads this method, and must find nothing else in it
+        if is_compiling():  # the compiler reads this method, and must find nothing else in it
             return function(*args, **kwargs)
         role = self._roles.get(function) or self._roles.setdefault(function, roles.role_of(function))
         if role.kind == "question":
             return function(*args, **kwargs)
-        frame = real_caller(sys._getframe(1))
-        relay, log = self.relays[frame], self.history.log
+        frame = sys._getframe(1)
+        relay, is_logged = self.relays[frame], self.history.log is not None
         if role.kind == "reads grad":
             return self._grad_is_read(frame, args[0], relay(function, args, kwargs))
-        if role.kind == "no step" or (log and role.kind == "maker") or not self.is_listening():
+        if role.kind == "no step" or (is_logged and role.kind == "maker") or not self.is_listening():
             return relay(function, args, kwargs)
-        logs_afterwards = log and role.needs_no_preparation and self._can_log_afterwards(args, kwargs)
-        who = caller(frame)
-        end = None if logs_afterwards else self.start(self._start, role, function, args, kwargs, who)
-        self.is_sweeping = role.kind == "sweep"
+        who, end, streams = caller(frame), None, ()
+        logs_afterwards = is_logged and role.only_reads and self._can_log_afterwards(args, kwargs)
+        if not logs_afterwards:
+            end = self.start(self._start, role, function, args, kwargs, who)
+            self.is_sweeping = role.kind == "sweep"
+        elif role.known.may_draw:
+            streams = self.safely(random_streams)
         self.is_busy = True
         try:
             result = relay(
@@ -84,18 +90,21 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         finally:
             self.is_busy = self.is_sweeping = False
         if logs_afterwards:
-            self.history.safely(self.logged.ran, role, function, args, kwargs, who, result)
+            try:
+                self.logged.ran(role, function, args, kwargs, who, result, streams)
+            except Exception as fault:
+                self.history.stop_at_fault(fault)
         elif end:
             self.safely(end, result, None)
         return result
 
     def _can_log_afterwards(self, args: Args, kwargs: Kwargs) -> bool:
-        """Whether a call neither writes to a tensor nor may be the first of the next training step."""
-        if kwargs and (kwargs.get("inplace") or "out" in kwargs or kwargs.get("max_norm")):
+        """Whether a call changes none of its arguments, and cannot be the first of the next training step."""
+        if kwargs and ("out" in kwargs or any(map(kwargs.get, _OPTIONS_THAT_WRITE))):
             return False
         if self.history.is_endless():
             return False
-        if self.recorder.running:
+        if self.recorder.running is not None:
             return True
         return not (self.history.progress.may_be_over and any(map(is_tracked_leaf, tensors_in(args))))
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.compiler import is_compiling
 from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import (
     Optimizer,
@@ -137,7 +138,7 @@ def _patch(owner: Any, name: str, around: Callable[..., Any], kind: Any = None) 
     def patched(first: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         method = original.__get__(None, first) if kind is classmethod else partial(unbound, first)
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return method(*args, **kwargs)
         call = partial(method, *args, **kwargs)
         for watcher in _thread.watchers:
@@ -161,7 +162,7 @@ def _watched_call(unpatched: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return unpatched(module, *args, **kwargs)
         watchers = _thread.watchers
         if not watchers:  # on a GPU, this may be the thread in which a sweep runs a checkpoint again
@@ -170,8 +171,12 @@ def _watched_call(unpatched: Callable[..., Any]) -> Callable[..., Any]:
         started = []
         try:
             for watcher in watchers:
-                started.append((watcher.recorder, watcher.recorder.running))
-                _module_starts(watcher, module, args, kwargs)
+                recorder, outer = watcher.recorder, watcher.recorder.running
+                started.append((recorder, outer))
+                if outer is None or watcher.history.log is None:
+                    _module_starts(watcher, module, args, kwargs)
+                else:  # most calls, and a log needs only their order
+                    recorder.running = Running(module, outer)
             return unpatched(module, *args, **kwargs)
         finally:
             for recorder, outer in started:
@@ -187,9 +192,6 @@ def _note_rerun(watcher: Watcher, module: Any, args: Args) -> None:
 
 def _module_starts(watcher: Watcher, module: Any, args: Args, kwargs: Kwargs) -> None:
     recorder = watcher.recorder
-    if watcher.history.log and recorder.running:  # most calls, and a log needs only their order
-        recorder.running = Running(module, recorder.running)
-        return
     if not watcher.history.log:
         if inside := watcher.inside_function:  # any mode would change the rounding of a fused layer
             inside.tape.runs_modules = True
@@ -202,8 +204,9 @@ def _module_starts(watcher: Watcher, module: Any, args: Args, kwargs: Kwargs) ->
     if recorder.running:
         recorder.module_starts(module, ())
     else:
-        models = [one for one in (*args, *kwargs.values()) if isinstance(one, nn.Module)]
-        watcher.safely(recorder.module_starts, module, [*tensors_in((args, kwargs)), *models])
+        given = *args, *kwargs.values()
+        models = [one for one in given if isinstance(one, nn.Module)]
+        watcher.safely(recorder.module_starts, module, tensors_in(given, depth=2) + models)
 
 
 def _module_is_made(watcher: Watcher, call: Call, module: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -346,7 +349,7 @@ def _check_listening(watcher: Watcher) -> bool:
 
 
 def _optimizer_step_starts(optimizer: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
-    if torch.compiler.is_compiling():
+    if is_compiling():
         return None
     # On a GPU, a sweep runs the program's hooks in another thread.
     for watcher in _thread.watchers or list(_all_watchers):
@@ -366,7 +369,7 @@ def _optimizer_step_starts(optimizer: Any, args: Args, kwargs: Kwargs) -> tuple[
 
 
 def _optimizer_step_ends(optimizer: Any, args: Args, kwargs: Kwargs) -> None:
-    if torch.compiler.is_compiling():
+    if is_compiling():
         return
     for watcher in reversed(_thread.watchers):
         if watcher.optimizer_step and watcher.optimizer_step.frame is sys._getframe(1):

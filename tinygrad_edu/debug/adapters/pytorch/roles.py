@@ -1,7 +1,8 @@
 """Sorts PyTorch's functions by what the recorder makes of them, and starts the report of each call."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 
@@ -28,15 +29,17 @@ _CUTS = {
     "__array__": "numpy",
     "new_tensor": "tensor",
 }
+_UNKNOWN = Operation("")
 
 
-class Role(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Role:
     """What one function is to the recorder."""
 
     kind: Literal["question", "no step", "reads grad", "sweep", "sets data", "cut", "maker", "operation"]
     name: str = ""
-    known: Operation = Operation("")
-    needs_no_preparation: bool = False  # it neither writes nor draws, so it can be logged after it has run
+    known: Operation = _UNKNOWN
+    only_reads: bool = False  # so a log can take it after it has run, and a replay may run it again
 
 
 def role_of(function: Any) -> Role:
@@ -59,9 +62,7 @@ def role_of(function: Any) -> Role:
     if name in _CUTS:
         return Role("cut", name)
     known = operation(name.partition(".")[0])  # torch.ops.aten.add.Tensor has the name "add.Tensor"
-    return Role(
-        "operation", name, known, not (known.writes or known.may_draw or is_registered_operator(function))
-    )
+    return Role("operation", name, known, not (known.writes or is_registered_operator(function)))
 
 
 def watch(calls: Calls, role: Role, function: Any, args: Args, kwargs: Kwargs) -> Ending | None:

@@ -16,6 +16,7 @@ Node: TypeAlias = Any  # a grad_fn
 
 _SMALL = 4096  # elements. Up to this size, NumPy summarises a copy more quickly than PyTorch does the tensor
 _LONGEST_SUM = 2**20  # elements. On the CPU, PyTorch's norm of more than this loses digits
+_SAFE_NORMS = 1e-15, 1e15  # beyond these, the squares in float32 may overflow, or all round to zero
 _PLAIN = torch.Tensor, torch.nn.Parameter
 _CONTAINERS = list, tuple, dict
 _AS_NUMPY = {torch.bfloat16: torch.float32, torch.float16: torch.float32}
@@ -130,22 +131,18 @@ def norms_of(tensors: Sequence[Tensor]) -> list[float | None]:
             norms.update(zip(map(id, ordinary), numbers, strict=True))
     except RuntimeError:  # they are on several devices, or some cannot be read
         pass
-    return [norm if _fits(norm := norms.get(id(x), 0)) else _careful_norm(x) for x in tensors]
+    low, high = _SAFE_NORMS
+    return [norm if low < (norm := norms.get(id(x), 0)) < high else _careful_norm(x) for x in tensors]
 
 
 def _careful_norm(tensor: Tensor) -> float | None:
     return _norm(_real(tensor.detach())) if is_readable(tensor) else None
 
 
-def _fits(norm: float) -> bool:
-    """In float32 the squares may overflow, or all round to zero."""
-    return 1e-15 < norm < 1e15 or math.isnan(norm)
-
-
 def _norm(tensor: Tensor) -> float:
     if tensor.dtype is torch.float32:
-        flat = tensor.reshape(-1)
-        if _fits(norm := math.sqrt(flat.dot(flat).item())):
+        flat, (low, high) = tensor.reshape(-1), _SAFE_NORMS
+        if low < (norm := math.sqrt(flat.dot(flat).item())) < high or math.isnan(norm):
             return norm
     if not tensor.any():
         return 0.0

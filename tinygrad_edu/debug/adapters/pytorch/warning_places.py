@@ -6,7 +6,7 @@ each call from a tiny function that has the file, the line and the globals of th
 
 import ast
 from collections.abc import Callable, Sequence
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
@@ -28,12 +28,6 @@ def _relay_code() -> CodeType:
 _RELAY = _relay_code()
 
 
-def real_caller(frame: Any) -> FrameType:
-    """`frame` called the mode. A function that is written in Python gets there in two more frames."""
-    caller: FrameType = frame.f_back.f_back or frame if frame.f_code is _HANDS_OVER else frame
-    return caller
-
-
 def with_deeper_warnings(kwargs: dict[str, Any]) -> dict[str, Any]:
     """nn.Softmax asks that a warning name a frame beyond the caller. Four frames of ours lie in between."""
     return kwargs | {"_stacklevel": kwargs["_stacklevel"] + 4} if kwargs["_stacklevel"] > 3 else kwargs
@@ -45,9 +39,12 @@ class Relays:
     def __init__(self) -> None:
         self._known: dict[tuple[int, int], tuple[Relay, CodeType]] = {}  # the code keeps its id from reuse
 
-    def __getitem__(self, frame: FrameType) -> Relay:
-        """A function that makes a call as if from the line that `frame` is running."""
+    def __getitem__(self, frame: Any) -> Relay:
+        """A function that makes a call as if from the line that led `frame` to call the mode."""
         code = frame.f_code
+        if code is _HANDS_OVER:  # a function that is written in Python gets to the mode in two more frames
+            frame = frame.f_back.f_back or frame
+            code = frame.f_code
         key = id(code), frame.f_lasti
         if (known := self._known.get(key)) is None:
             if len(self._known) > _MOST_CACHED:
