@@ -62,3 +62,27 @@ def test_only_the_operation_whose_output_a_variable_holds_gets_its_name():
 
     names = [(step["name"], step.get("variable")) for step in runs.chain_of(program)["steps"]]
     assert [pair for pair in names if pair[1]] == [("tanh", "hidden"), ("add", "total")]
+
+
+@pytest.mark.parametrize("is_inside_a_model", [False, True])
+def test_a_stage_that_the_users_own_stage_follows_is_not_named_as_the_whole(is_inside_a_model):
+    class Doubler(tg.nn.Module):
+        def forward(self, x):
+            doubled = x * 2
+            return doubled + 1
+
+    class Model(tg.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stages = tg.nn.Sequential(tg.nn.Linear(3, 3), Doubler(), tg.nn.Tanh())
+
+        def forward(self, x):
+            hidden = self.stages(x)
+            return hidden.sum()
+
+    model = Model()
+    run = model if is_inside_a_model else model.forward
+    names = [
+        (step["name"], step.get("variable")) for step in runs.chain_of(lambda: run(tg.ones(2, 3)))["steps"]
+    ]
+    assert [pair for pair in names if pair[1]] == [("mul", "doubled"), ("tanh", "hidden")]

@@ -6,7 +6,7 @@ import linecache
 import math
 import textwrap
 from collections.abc import Callable, Hashable
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -289,8 +289,16 @@ def _named_steps(run: Run) -> set[Step]:
         step
         for step, following in pairwise([*run.steps(), None])
         if step and step.variable and step.pullback_of is None
-        if not following or (following.variable, following.site) != (step.variable, step.site)
+        if not (following and _continues(step, following))
     }
+
+
+def _continues(step: Step, following: Step) -> bool:
+    """Whether the call on `step`'s line goes on. A Sequential may go on in a stage that the user wrote."""
+    if (following.variable, following.site) == (step.variable, step.site):
+        return True
+    called_by_the_line = takewhile(lambda call: not call.is_users, step.call.outwards() if step.call else ())
+    return following.call is not None and not set(called_by_the_line).isdisjoint(following.call.outwards())
 
 
 def _work(work: Work) -> dict[str, Any]:

@@ -77,6 +77,7 @@ class Call:
     kind: str
     parent: Call | None
     made_at: Site | None = None  # where the module was built, if that was in this run
+    is_users: bool = False  # the program has its own code for it, unlike for a Linear or a Sequential
     # Only for the outermost:
     site: Site | None = None
     training: bool = True
@@ -87,6 +88,10 @@ class Call:
     def outermost(self) -> Call:
         """The call that the program made itself."""
         return self.parent.outermost if self.parent else self
+
+    def outwards(self) -> list[Call]:
+        """This call, and then those that it is inside."""
+        return [self, *self.parent.outwards()] if self.parent else [self]
 
     @property
     def path(self) -> str:

@@ -44,6 +44,11 @@ def _kind_of(module: Any) -> str:
     return module.__name__ if inspect.isroutine(module) else type(module).__name__
 
 
+def _is_users(module: Any) -> bool:
+    code = getattr(inspect.unwrap(getattr(type(module), "forward", module)), "__code__", None)
+    return code is not None and not is_installed(code.co_filename)
+
+
 def _callers_name(model: Any, name: str) -> str:
     """A function may know a model only as `self`, or by a name that its caller has for another model."""
     for frame in running_frames():
@@ -79,15 +84,15 @@ class Names:
     def call_of(self, running: Running) -> Call:
         """What the record says of this call."""
         if running.call is None:
-            facts = self._table.by_id.get(id(running.module))
-            kind, made_at = _kind_of(running.module), facts.caller.site if facts and facts.caller else None
-            if running.parent:
-                name = self._name_in(running.parent, running.module)
-                running.call = Call(name, kind, self.call_of(running.parent), made_at)
-            else:
-                running.call = Call(
-                    running.name, kind, None, made_at, running.site, running.training, running.grad_enabled
-                )
+            module, parent = running.module, running.parent
+            name = self._name_in(parent, module) if parent else running.name
+            call = running.call = Call(name, _kind_of(module), self.call_of(parent) if parent else None)
+            facts = self._table.by_id.get(id(module))
+            call.made_at = facts.caller.site if facts and facts.caller else None
+            call.is_users = _is_users(module)
+            if parent is None:
+                call.site, call.training = running.site, running.training
+                call.grad_enabled = running.grad_enabled
         return running.call
 
     def _name_in(self, parent: Running, module: Any) -> str:
