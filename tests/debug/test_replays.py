@@ -35,6 +35,20 @@ def dropout_and_batch_norm(lib):
     return model[1].running_mean
 
 
+def attention_with_dropout_on_windows_of_a_text(lib):
+    F, table, text = lib.nn.functional, lib.nn.Embedding(5, 5), lib.randint(0, 5, (100,))
+
+    def loss():
+        starts = lib.randint(0, 90, (3,))
+        x = table(lib.stack([text[i : i + 4] for i in starts]))
+        following = lib.stack([text[i + 1 : i + 4 + 1] for i in starts])
+        seen = F.scaled_dot_product_attention(x, x, x, dropout_p=0.5, is_causal=True)
+        return F.cross_entropy(seen.reshape(-1, 5), following.reshape(-1))
+
+    _train(lib, table, loss)
+    return table.weight
+
+
 def writes_in_place(lib):
     model, total = lib.nn.Linear(4, 4), lib.zeros(4)
 
@@ -162,6 +176,7 @@ class TestReplays:
         "program",
         [
             dropout_and_batch_norm,
+            attention_with_dropout_on_windows_of_a_text,
             writes_in_place,
             a_state_that_is_carried,
             updates_by_hand,

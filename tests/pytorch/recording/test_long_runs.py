@@ -27,3 +27,20 @@ def test_large_arrays_make_a_run_long_sooner(monkeypatch, size, steps, count):
             (w * w).sum().backward()
             optimizer.step()
     assert len(trace.chain()["sweeps"]) == count
+
+
+def test_a_replay_draws_nothing_from_the_programs_own_generator(monkeypatch):
+    def train():
+        noise, w = torch.Generator().manual_seed(0), torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([w], lr=0.01)
+        for _ in range(9):
+            optimizer.zero_grad()
+            (w * w * torch.bernoulli(torch.full((4,), 0.9), generator=noise)).sum().backward()
+            optimizer.step()
+        return noise
+
+    monkeypatch.setattr(history, "SHORT", 0)
+    with tg.record() as trace:
+        noise = train()
+    assert torch.equal(noise.get_state(), train().get_state())
+    assert trace._run.is_long and trace._run.stretches[-1].number == 9

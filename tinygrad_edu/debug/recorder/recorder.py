@@ -188,10 +188,11 @@ class Recorder:
         if self.library.has_history(tensor):
             self.history.progress.note_graph(self.library.weak_history(tensor))
 
-    def fingerprint_of(self, who: Caller, output: Tensor) -> tuple[Any, ...]:
+    def fingerprint_of(self, who: Caller, output: Tensor) -> int:
         """What is the same each time that a loop comes round, unless the program has taken a new turn."""
         training = self.running and self.running.training
-        return who.site, who.inside, training, output.requires_grad, output.dtype, output.ndim
+        # A number, since a log holds one for each call, and the garbage collector would visit a tuple.
+        return hash((who.site, who.inside, training, output.requires_grad, output.dtype, output.ndim))
 
     def loss_was_computed(self, who: Caller, loss: Tensor) -> None:
         """A built-in loss with no history is taken for a validation loss."""

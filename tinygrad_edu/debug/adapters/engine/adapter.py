@@ -149,8 +149,9 @@ class EngineAdapter(Observer):
         options: Mapping[str, Any],
         output: Tensor,
     ) -> None:
-        traits, self._traits = self._traits, frozenset()
-        traits |= traits_of(mode.operation)
+        traits: frozenset[str] = traits_of(mode.operation)
+        if self._traits:
+            traits, self._traits = self._traits | traits, frozenset()
         self.recorder.maybe_start_stretch(inputs)
         if self._history.log:
             self._log_step(name, rule, traits, inputs, options, output)

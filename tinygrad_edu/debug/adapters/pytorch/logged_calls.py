@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
@@ -24,9 +24,6 @@ from tinygrad_edu.debug.recorder.logger import Logger
 
 _DEVICES = "cpu", "cuda"
 
-# How to make a call again: its role, the function, the autocasts that were on, and the random streams.
-Recipe: TypeAlias = tuple[Role, Any, Any, Any]
-
 
 class LoggedCalls:
     """A replay goes through `roles.watch`, as a call that is watched in full does."""
@@ -34,42 +31,36 @@ class LoggedCalls:
     def __init__(self, calls: Calls) -> None:
         self._calls, self._recorder, self._history = calls, calls.recorder, calls.history
         self.logger = Logger(calls.recorder, calls.gradients)
+        # Bound once: each object in a log is more work for the garbage collector.
+        self._plainly_again: Callable[..., Any] = self._again
 
-    def _log(
-        self, role: Role, function: Any, args: Args, kwargs: Kwargs, who: Caller, streams: Any = ()
-    ) -> LoggedCall:
-        casts = _autocasts() if private.is_any_autocast_on() else ()
-        return self.logger.call(self._again, (role, function, casts, streams), args, kwargs, who)
+    def _log(self, role: Role, args: Args, kwargs: Kwargs, who: Caller, streams: Any = ()) -> LoggedCall:
+        again, casts = self._plainly_again, _autocasts() if private.is_any_autocast_on() else ()
+        if casts or streams:
+            again = partial(again, casts=casts, streams=streams)
+        return self.logger.call(again, role, args, kwargs, who)
 
-    def _again(self, recipe: Recipe, args: Args, kwargs: Kwargs) -> list[Tensor]:
-        role, function, casts, streams = recipe
+    def _again(
+        self, role: Role, args: Args, kwargs: Kwargs, casts: Any = (), streams: Any = ()
+    ) -> list[Tensor]:
         set_random_streams(streams)
-        end = watch(self._calls, role, function, args, kwargs)
+        end = watch(self._calls, role, args, kwargs)
         with ExitStack() as stack:
             for kind, dtype in casts:
                 stack.enter_context(torch.autocast(kind, dtype, cache_enabled=False))
-            result, error = _attempt(partial(function, *args, **kwargs))
+            result, error = _attempt(partial(role.function, *args, **kwargs))
         if end:
             end(result, error)
         if error:
             raise error
         return tensors_in(result)
 
-    def ran(
-        self,
-        role: Role,
-        function: Any,
-        args: Args,
-        kwargs: Kwargs,
-        who: Caller,
-        result: Any,
-        streams: Any = (),
-    ) -> None:
+    def ran(self, role: Role, args: Args, kwargs: Kwargs, who: Caller, result: Any, streams: Any) -> None:
         """A function that writes to nothing has given `result`. Most calls come straight here."""
         outputs = [result] if type(result) is torch.Tensor else tensors_in(result)
         if not outputs or (who.chore and not outputs[0].requires_grad):
             return
-        call = self._log(role, function, args, kwargs, who, streams)
+        call = self._log(role, args, kwargs, who, streams)
         if call.first_input is None:  # it is made of no tensor, so a replay takes it as it is
             self.logger.take_back(call)
             return
@@ -79,9 +70,7 @@ class LoggedCalls:
         elif "is a loss" in role.known.traits:
             self._recorder.loss_was_computed(who, outputs[0])
 
-    def failed(
-        self, role: Role, function: Any, args: Args, kwargs: Kwargs, who: Caller, error: BaseException
-    ) -> None:
+    def failed(self, role: Role, args: Args, kwargs: Kwargs, who: Caller, error: BaseException) -> None:
         """It has raised."""
         if isinstance(error, Exception) and (inputs := tensors_in((args, kwargs))):
             failure = self._calls.failure_of(error, inputs)
@@ -90,12 +79,12 @@ class LoggedCalls:
     def _fail_again(self, known: Operation, args: Args, kwargs: Kwargs) -> None:
         self._calls.add_step(self._calls.new_step(known, args, kwargs), [], RuntimeError(), [])
 
-    def starts(self, role: Role, function: Any, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
+    def starts(self, role: Role, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
         """Any call is about to run."""
         if role.kind == "sweep":
-            return self._sweep_starts(role, function, args, kwargs, who)
+            return self._sweep_starts(role, args, kwargs, who)
         if role.kind == "cut":
-            return None if who.chore else self._cut_starts(role, function, args, kwargs, who)
+            return None if who.chore else self._cut_starts(role, args, kwargs, who)
         if role.kind == "sets data":
             targets = args[:1] if is_new_data(*args) else []
         else:
@@ -104,11 +93,11 @@ class LoggedCalls:
             return None
         # What a replay could not do in the same way, or not without a side effect, it takes as it came out.
         is_replayable = not (
-            is_registered_operator(function) or kwargs.get("generator") or kwargs.get("max_norm")
+            is_registered_operator(role.function) or kwargs.get("generator") or kwargs.get("max_norm")
         )
         streams = random_streams() if role.known.may_draw else ()
         if targets:
-            call = self._log(role, function, args, kwargs, who, streams)
+            call = self._log(role, args, kwargs, who, streams)
             if is_replayable:
                 return self._write_starts(call, targets, zeroes=role.known.name == "zero")
             self.logger.take_back(call)
@@ -116,18 +105,16 @@ class LoggedCalls:
 
         def end(result: Any, error: BaseException | None) -> None:
             if error:
-                self.failed(role, function, args, kwargs, who, error)
+                self.failed(role, args, kwargs, who, error)
             elif is_replayable and role.kind == "operation":
-                self.ran(role, function, args, kwargs, who, result, streams)
+                self.ran(role, args, kwargs, who, result, streams)
 
         return end
 
-    def _cut_starts(
-        self, role: Role, function: Any, args: Args, kwargs: Kwargs, who: Caller
-    ) -> Ending | None:
+    def _cut_starts(self, role: Role, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
         if not (args and isinstance(args[0], torch.Tensor)):
             return None
-        call = self._log(role, function, args, kwargs, who)
+        call = self._log(role, args, kwargs, who)
         return lambda result, error: self.logger.outputs(call, tensors_in(result, depth=0), is_step=False)
 
     def _write_starts(self, call: LoggedCall, targets: Args, zeroes: bool) -> Ending:
@@ -142,11 +129,9 @@ class LoggedCalls:
 
         return end
 
-    def _sweep_starts(
-        self, role: Role, function: Any, args: Args, kwargs: Kwargs, who: Caller
-    ) -> Ending | None:
+    def _sweep_starts(self, role: Role, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
         gradients, roots = self._calls.gradients, tensors_in(args[0])
-        call, sweep, leaves = self._log(role, function, args, kwargs, who), None, {}
+        call, sweep, leaves = self._log(role, args, kwargs, who), None, {}
         if roots and all(root.requires_grad for root in roots):
             purpose = "tracked" if kwargs.get("create_graph") else "plain"
             sweep = call.sweep = gradients.sweep_starts(roots[0], None, purpose)

@@ -67,12 +67,13 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         relay, is_logged = self.relays[frame], self.history.log is not None
         if role.kind == "reads grad":
             return self._grad_is_read(frame, args[0], relay(function, args, kwargs))
-        if role.kind == "no step" or (is_logged and role.kind == "maker") or not self.is_listening():
+        is_left_out = is_logged and (role.kind == "maker" or roles.moves_an_index(role, args))
+        if role.kind == "no step" or is_left_out or not self.is_listening():
             return relay(function, args, kwargs)
         who, end, streams = caller(frame), None, ()
         logs_afterwards = is_logged and role.only_reads and self._can_log_afterwards(args, kwargs)
         if not logs_afterwards:
-            end = self.start(self._start, role, function, args, kwargs, who)
+            end = self.start(self._start, role, args, kwargs, who)
             self.is_sweeping = role.kind == "sweep"
         elif role.known.may_draw:
             streams = self.safely(random_streams)
@@ -83,15 +84,15 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             )
         except BaseException as error:
             if logs_afterwards:
-                self.safely(self.logged.failed, role, function, args, kwargs, who, error)
+                self.safely(self.logged.failed, role, args, kwargs, who, error)
             elif end:
                 self.safely(end, None, error)
             raise
         finally:
             self.is_busy = self.is_sweeping = False
         if logs_afterwards:
-            try:
-                self.logged.ran(role, function, args, kwargs, who, result, streams)
+            try:  # as `history.safely`, less one call
+                self.logged.ran(role, args, kwargs, who, result, streams)
             except Exception as fault:
                 self.history.stop_at_fault(fault)
         elif end:
@@ -104,13 +105,11 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             return False
         if self.history.is_endless():
             return False
-        if self.recorder.running is not None:
+        if self.recorder.running is not None or not torch.is_grad_enabled():
             return True
         return not (self.history.progress.may_be_over and any(map(is_tracked_leaf, tensors_in(args))))
 
-    def _start(
-        self, role: roles.Role, function: Any, args: Args, kwargs: Kwargs, who: Caller
-    ) -> Ending | None:
+    def _start(self, role: roles.Role, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
         inputs = tensors_in((args, kwargs) if kwargs else args)
         if any(map(private.is_transformed, inputs)):
             return None  # the pullback that torch.func.vjp gave is running
@@ -121,8 +120,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         if may_start and role.kind == "operation" and not who.chore:
             self.recorder.maybe_start_stretch(inputs)
         if self.history.log:
-            return self.logged.starts(role, function, args, kwargs, who)
-        return roles.watch(self.calls, role, function, args, kwargs)
+            return self.logged.starts(role, args, kwargs, who)
+        return roles.watch(self.calls, role, args, kwargs)
 
     def _give_notices(self) -> None:
         release = torch.torch_version.TorchVersion(".".join(torch.__version__.split(".")[:2]))

@@ -29,43 +29,58 @@ _CUTS = {
     "__array__": "numpy",
     "new_tensor": "tensor",
 }
-_UNKNOWN = Operation("")
+
+Kind = Literal["question", "no step", "reads grad", "sweep", "sets data", "cut", "maker", "operation"]
 
 
 @dataclass(frozen=True, slots=True)
 class Role:
     """What one function is to the recorder."""
 
-    kind: Literal["question", "no step", "reads grad", "sweep", "sets data", "cut", "maker", "operation"]
-    name: str = ""
-    known: Operation = _UNKNOWN
-    only_reads: bool = False  # so a log can take it after it has run, and a replay may run it again
+    function: Any
+    kind: Kind
+    name: str
+    known: Operation
+    only_reads: bool  # so a log can take it after it has run, and a replay may run it again
 
 
 def role_of(function: Any) -> Role:
     """Reading or setting an attribute, such as `x.shape`, is a call too."""
-    name = getattr(function, "__name__", "")
+    name, access = getattr(function, "__name__", ""), ""
     if name in ("__get__", "__set__"):
-        is_set, name = name == "__set__", getattr(function.__self__, "__name__", "")
-        if name == ("data" if is_set else "grad"):
-            return Role("sets data" if is_set else "reads grad")
-        if is_set or name not in _COMPUTED_ATTRIBUTES:
-            return Role("question" if name in _QUESTIONS.split() else "no step")
-    if name in _QUESTIONS.split() or name.startswith("_record_function"):  # the profiler's, in optimizers
-        return Role("question")
-    if name in _NO_STEP.split() or name.endswith("_like"):
-        return Role("no step")
-    if any(function is one for one in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)):
-        return Role("sweep", name)
-    if name in _MAKERS.split():
-        return Role("maker", name, operation(name))
-    if name in _CUTS:
-        return Role("cut", name)
+        name, access = getattr(function.__self__, "__name__", ""), name
+    kind = _kind_of(function, name, access)
     known = operation(name.partition(".")[0])  # torch.ops.aten.add.Tensor has the name "add.Tensor"
-    return Role("operation", name, known, not (known.writes or is_registered_operator(function)))
+    if kind not in ("maker", "operation"):
+        known = Operation("")
+    only_reads = kind == "operation" and not (known.writes or is_registered_operator(function))
+    return Role(function, kind, name, known, only_reads)
 
 
-def watch(calls: Calls, role: Role, function: Any, args: Args, kwargs: Kwargs) -> Ending | None:
+def _kind_of(function: Any, name: str, access: str) -> Kind:
+    if (access, name) == ("__set__", "data"):
+        return "sets data"
+    if (access, name) == ("__get__", "grad"):
+        return "reads grad"
+    if name in _QUESTIONS.split() or name.startswith("_record_function"):  # the profiler's, in optimizers
+        return "question"
+    if access == "__set__" or (access and name not in _COMPUTED_ATTRIBUTES):
+        return "no step"
+    if name in _NO_STEP.split() or name.endswith("_like"):
+        return "no step"
+    if any(function is one for one in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)):
+        return "sweep"
+    return "maker" if name in _MAKERS.split() else "cut" if name in _CUTS else "operation"
+
+
+def moves_an_index(role: Role, args: Args) -> bool:
+    """Whether it is such as `i + 1`. A batch that is cut from a text takes a few for each sample."""
+    if role.name not in ("add", "sub") or len(args) != 2 or type(args[1]) is not int:
+        return False
+    return type(args[0]) is torch.Tensor and args[0].dtype is torch.int64 and args[0].ndim == 0
+
+
+def watch(calls: Calls, role: Role, args: Args, kwargs: Kwargs) -> Ending | None:
     """A call is about to run, and is watched in full."""
     inputs = tensors_in((args, kwargs))
     if role.kind == "sweep":
@@ -79,5 +94,5 @@ def watch(calls: Calls, role: Role, function: Any, args: Args, kwargs: Kwargs) -
         return partial(calls.made, role.name in ("as_tensor", "asarray"))
     known = calls.with_mode(role.known, args, kwargs)
     if writes.targets_of(known, args, kwargs):
-        return writes.write_starts(calls, known, function, args, kwargs)
-    return calls.step_starts(known, function, args, kwargs)
+        return writes.write_starts(calls, known, role.function, args, kwargs)
+    return calls.step_starts(known, role.function, args, kwargs)
