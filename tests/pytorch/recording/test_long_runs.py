@@ -44,3 +44,19 @@ def test_a_replay_draws_nothing_from_the_programs_own_generator(monkeypatch):
         noise = train()
     assert torch.equal(noise.get_state(), train().get_state())
     assert trace._run.is_long and trace._run.stretches[-1].number == 9
+
+
+def test_a_cut_that_raises_and_is_caught_does_not_spoil_the_replay(monkeypatch):
+    monkeypatch.setattr(history, "SHORT", 0)
+    w = torch.ones(4, requires_grad=True)
+    optimizer = torch.optim.SGD([w], lr=0.01)
+    with tg.record() as trace:
+        for _ in range(9):
+            optimizer.zero_grad()
+            squares = w * w
+            with pytest.raises(RuntimeError):
+                squares.numpy()
+            squares.sum().backward()
+            optimizer.step()
+    assert [stretch.number for stretch in trace._run.stretches][-2:] == [8, 9]
+    assert not any(step.failure for step in trace._run.steps())

@@ -57,6 +57,10 @@ class LoggedCalls:
 
     def ran(self, role: Role, args: Args, kwargs: Kwargs, who: Caller, result: Any, streams: Any) -> None:
         """A function that writes to nothing has given `result`. Most calls come straight here."""
+        if role.kind == "cut":
+            if end := self._cut_starts(role, args, kwargs, who):
+                end(result, None)
+            return
         outputs = [result] if type(result) is torch.Tensor else tensors_in(result)
         if not outputs or (who.chore and not outputs[0].requires_grad):
             return
@@ -72,7 +76,7 @@ class LoggedCalls:
 
     def failed(self, role: Role, args: Args, kwargs: Kwargs, who: Caller, error: BaseException) -> None:
         """It has raised."""
-        if isinstance(error, Exception) and (inputs := tensors_in((args, kwargs))):
+        if isinstance(error, Exception) and role.kind != "cut" and (inputs := tensors_in((args, kwargs))):
             failure = self._calls.failure_of(error, inputs)
             self.logger.failed(self.logger.call(self._fail_again, role.known, args, kwargs, who), failure)
 
@@ -84,7 +88,7 @@ class LoggedCalls:
         if role.kind == "sweep":
             return self._sweep_starts(role, args, kwargs, who)
         if role.kind == "cut":
-            return None if who.chore else self._cut_starts(role, args, kwargs, who)
+            return self._cut_starts(role, args, kwargs, who)
         if role.kind == "sets data":
             targets = args[:1] if is_new_data(*args) else []
         else:
@@ -112,7 +116,7 @@ class LoggedCalls:
         return end
 
     def _cut_starts(self, role: Role, args: Args, kwargs: Kwargs, who: Caller) -> Ending | None:
-        if not (args and isinstance(args[0], torch.Tensor)):
+        if who.chore or not (args and isinstance(args[0], torch.Tensor)):
             return None
         call = self._log(role, args, kwargs, who)
         return lambda result, error: self.logger.outputs(call, tensors_in(result, depth=0), is_step=False)

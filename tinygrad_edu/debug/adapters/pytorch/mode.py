@@ -71,7 +71,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         if role.kind == "no step" or is_left_out or not self.is_listening():
             return relay(function, args, kwargs)
         who, end, streams = caller(frame), None, ()
-        logs_afterwards = is_logged and role.only_reads and self._can_log_afterwards(args, kwargs)
+        logs_afterwards = is_logged and role.only_reads and self._can_log_afterwards(role, args, kwargs)
         if not logs_afterwards:
             end = self.start(self._start, role, args, kwargs, who)
             self.is_sweeping = role.kind == "sweep"
@@ -99,13 +99,13 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             self.safely(end, result, None)
         return result
 
-    def _can_log_afterwards(self, args: Args, kwargs: Kwargs) -> bool:
+    def _can_log_afterwards(self, role: roles.Role, args: Args, kwargs: Kwargs) -> bool:
         """Whether a call changes none of its arguments, and cannot be the first of the next training step."""
         if kwargs and ("out" in kwargs or any(map(kwargs.get, _OPTIONS_THAT_WRITE))):
             return False
         if self.history.is_endless():
             return False
-        if self.recorder.running is not None or not torch.is_grad_enabled():
+        if self.recorder.running is not None or role.kind == "cut" or not torch.is_grad_enabled():
             return True
         return not (self.history.progress.may_be_over and any(map(is_tracked_leaf, tensors_in(args))))
 

@@ -53,7 +53,8 @@ def role_of(function: Any) -> Role:
     known = operation(name.partition(".")[0])  # torch.ops.aten.add.Tensor has the name "add.Tensor"
     if kind not in ("maker", "operation"):
         known = Operation("")
-    only_reads = kind == "operation" and not (known.writes or is_registered_operator(function))
+    writes = known.writes or name == "detach_"
+    only_reads = kind in ("operation", "cut") and not (writes or is_registered_operator(function))
     return Role(function, kind, name, known, only_reads)
 
 

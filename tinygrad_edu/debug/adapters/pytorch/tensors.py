@@ -28,8 +28,13 @@ def tensors_in(value: Any, depth: int = 3) -> list[Tensor]:
         return [value]
     if depth == 0 or not isinstance(value, _CONTAINERS):
         return []
-    if isinstance(value, list) and len(value) > 100 and isinstance(value[0], int | float):
-        return []  # data, which may be millions of numbers
+    is_long_list = isinstance(value, list) and len(value) > 100
+    if (
+        is_long_list
+        and isinstance(value[0], int | float | list | tuple)
+        and not tensors_in(value[0], depth - 1)
+    ):
+        return []  # data, which may be millions of numbers or of rows
     found = []
     for item in value.values() if isinstance(value, dict) else value:
         if isinstance(item, torch.Tensor):
