@@ -109,6 +109,13 @@ def a_warm_up_to_a_peak_that_is_too_high():
     _classify(model, optimizer, *_blobs(), 80, schedule.step)
 
 
+def a_rising_rate_that_undoes_all_the_gain_of_a_loss_with_a_high_floor():
+    w, targets = leaf(1.5), tg.tensor([0.1, -0.1])
+    optimizer = tg.optim.SGD([w], lr=50)  # <- learning-rate-too-high
+    schedule = tg.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 0.005 if step < 40 else 1)
+    _fit(optimizer, lambda rows: (3.2 - (-((w - targets[rows[0] % 2]) ** 2)).exp()).sum(), 80, schedule.step)
+
+
 def weight_decay_that_empties_the_model():
     model = mlp(10, 16, 16, 4)
     optimizer = tg.optim.Adam(model.parameters(), lr=0.01, weight_decay=1)  # <- weight-decay-too-high

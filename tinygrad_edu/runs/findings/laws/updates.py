@@ -170,7 +170,9 @@ def _ruined_by_a_rising_rate(training: Training) -> Iterator[Finding]:
         return
     lowest, at = min((sum(losses[i : i + width]) / width, i) for i in range(len(losses) - width))
     first, last = training.first_loss, training.last_loss
-    has_lost_its_gain = lowest < 0.75 * first and last > max(LEAP * lowest, (first + lowest) / 2)
+    # A loss with a high floor cannot leap, even if it goes all the way back. It must lose more of its gain.
+    share = 1 / 2 if last > LEAP * lowest else 2 / 3
+    has_lost_its_gain = lowest < 0.75 * first and last - lowest > share * (first - lowest)
     if has_lost_its_gain and end_of(rates[: len(losses)]) > 3 * rates[at] and rates[at] < max(rates) / 3:
         line = f" at line {trial.update.scheduled_at.line}" if trial.update.scheduled_at else ""
         yield Finding(
