@@ -474,6 +474,24 @@ def test_no_finding(program, seed):
     assert [str(one) for one in recorded(program, may_fail=False).findings] == []
 
 
+def test_lucky_batches_early_in_a_warm_up_are_no_gain_that_the_rate_has_undone():
+    tg.manual_seed(0)
+    model, weights = mlp(10, 16, 4), tg.randn(10, 4)
+
+    def loss(batch):
+        x = tg.randn(batch, 10)
+        return F.cross_entropy(model(x), (x @ weights + 2 * tg.randn(batch, 4)).argmax(1))
+
+    def fine_tune():
+        optimizer = tg.optim.Adam(model.parameters(), lr=0.001)
+        schedule = tg.optim.lr_scheduler.LambdaLR(optimizer, lambda step: (step + 1) / 24)
+        _fit(optimizer, lambda rows: loss(4), 24, schedule.step)
+
+    _fit(tg.optim.Adam(model.parameters(), lr=0.02), lambda rows: loss(64), 150)
+    for _ in range(20):
+        assert [str(one) for one in recorded(fine_tune, may_fail=False).findings] == []
+
+
 def _with_batch_norm_and_dropout(rate, steps):
     tg.manual_seed(0)
     model = nn.Sequential(nn.Linear(10, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), nn.Linear(16, 1))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from tinygrad_edu.runs.curves import Curve, Loss
@@ -63,6 +64,11 @@ class Training(NamedTuple):
     def last_loss(self) -> float:
         """The mean over the last quarter of the curve, since a single batch says little."""
         return end_of(self.losses)
+
+    @property
+    def noise(self) -> float:
+        """How far the loss jumps from one point to the next, on average, in the first half of the curve."""
+        return fmean(abs(b - a) for a, b in pairwise(self.losses[: len(self.losses) // 2 + 1]))
 
     @property
     def has_learned(self) -> bool:

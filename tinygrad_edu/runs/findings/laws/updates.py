@@ -38,6 +38,7 @@ REPLACES = 0.8  # and after one of this share, little is left of the old weights
 TINY = 1e-5  # and one of this share is next to nothing
 DIVERGED = 1000  # times the first loss
 STALLED = 1e-4  # of the largest rate that the run has had
+BEYOND_NOISE = 6  # times the noise of a mean over some steps. Lucky batches hardly ever go so far
 
 # Each of these keeps a loss high, and another setting may make up for a part of that.
 _SLIPS = "stale-gradient", "wrong-backward", "uphill-update"
@@ -173,7 +174,9 @@ def _ruined_by_a_rising_rate(training: Training) -> Iterator[Finding]:
     # A loss with a high floor cannot leap, even if it goes all the way back. It must lose more of its gain.
     share = 1 / 2 if last > LEAP * lowest else 2 / 3
     has_lost_its_gain = lowest < 0.75 * first and last - lowest > share * (first - lowest)
-    if has_lost_its_gain and end_of(rates[: len(losses)]) > 3 * rates[at] and rates[at] < max(rates) / 3:
+    is_beyond_noise = last - lowest > BEYOND_NOISE * training.noise / math.sqrt(width)
+    rate_has_grown = end_of(rates[: len(losses)]) > 3 * rates[at] and rates[at] < max(rates) / 3
+    if has_lost_its_gain and is_beyond_noise and rate_has_grown:
         line = f" at line {trial.update.scheduled_at.line}" if trial.update.scheduled_at else ""
         yield Finding(
             f"The loss had fallen from {first:.3g} to {lowest:.3g}, with the rate at about {rates[at]:.2g}. "
