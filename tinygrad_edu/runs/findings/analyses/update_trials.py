@@ -66,9 +66,14 @@ class Training(NamedTuple):
         return end_of(self.losses)
 
     @property
+    def first_half(self) -> list[float]:
+        """The curve up to its middle point."""
+        return self.losses[: len(self.losses) // 2 + 1]
+
+    @property
     def noise(self) -> float:
         """How far the loss jumps from one point to the next, on average, in the first half of the curve."""
-        return fmean(abs(b - a) for a, b in pairwise(self.losses[: len(self.losses) // 2 + 1]))
+        return fmean(abs(b - a) for a, b in pairwise(self.first_half))
 
     @property
     def has_learned(self) -> bool:
@@ -79,7 +84,7 @@ class Training(NamedTuple):
     def is_stuck(self) -> bool:
         """Whether it has had time to learn, and has either not begun, or has stopped far above zero."""
         first, last = self.to_beat, self.last_loss
-        has_stopped = last > first / 4 and last > PROGRESS * end_of(self.losses[: len(self.losses) // 2 + 1])
+        has_stopped = last > first / 4 and last > PROGRESS * end_of(self.first_half)
         return self.steps >= ENOUGH_STEPS and (last > PROGRESS * first or has_stopped)
 
     def end_with(self, change: Change) -> float:
