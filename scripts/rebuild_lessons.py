@@ -1,7 +1,8 @@
 """Run the lessons and store their outputs, fit to commit: `python scripts/rebuild_lessons.py [NAME ...]`.
 
 A NAME is a notebook's path, or the start of a lesson's key, such as pullbacks. With none, every lesson is
-rebuilt, and so are the start page and docs/syllabus.md. A notebook that fails is left as it was.
+rebuilt, and so are the practice, the start page and docs/syllabus.md. A notebook that fails is left as it
+was.
 """
 
 import argparse
@@ -42,7 +43,7 @@ class LessonError(Exception):
 
 
 def find(names: list[str]) -> list[Path]:
-    """The notebooks that `names` stand for, or every lesson."""
+    """The notebooks that `names` stand for, or every lesson and the practice."""
     paths = {lesson.key: LESSONS / lesson.path for lesson in lessons()}
     found = []
     for name in names:
@@ -52,7 +53,7 @@ def find(names: list[str]) -> list[Path]:
         if not matches:
             raise LessonError(f"no lesson matches {name!r}: there are {list(paths)}")
         found += matches
-    return found or list(paths.values())
+    return found or [*paths.values(), LESSONS / "practice.ipynb"]
 
 
 def execute(notebook: NotebookNode, folder: Path) -> None:

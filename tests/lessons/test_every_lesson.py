@@ -9,6 +9,7 @@ from nbconvert import HTMLExporter
 
 from tests.lessons.notebooks import (
     LESSONS,
+    ROOT,
     attempt,
     code_alone,
     code_cells,
@@ -42,7 +43,7 @@ def test_it_is_a_valid_notebook_that_begins_with_its_title(path):
     assert notebook.cells[0].source.startswith("# ")
 
 
-@every_lesson
+@pytest.mark.parametrize("path", [*LESSONS, ROOT / "lessons" / "practice.ipynb"], ids=lambda path: path.stem)
 def test_it_was_run_from_top_to_bottom(path):
     # nbval compares nothing for a cell that has no execution count.
     counts = [cell.execution_count for cell in code_cells(path)]
